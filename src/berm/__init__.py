@@ -1,0 +1,1 @@
+"""Berm: infrastructure as code that plans against live state and rolls back."""

@@ -1,0 +1,1 @@
+"""HCL syntax, native and JSON, with no knowledge of Terraform."""
