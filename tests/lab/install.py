@@ -1,0 +1,69 @@
+"""Installs the lab's programs from conda-forge, one group at a time, so a test run pays only for what it uses.
+
+Several processes may ask for a group at once: one installs it under a file lock and the others wait.
+"""
+
+import asyncio
+import fcntl
+import hashlib
+import os
+import shutil
+from pathlib import Path
+
+PROVIDERS = (
+    *("aws", "azurerm", "google", "kubernetes"),
+    *("archive", "cloudinit", "external", "http", "local", "null", "random", "time", "tls"),
+)
+GROUPS = {
+    "opentofu": ["opentofu ==1.11.5"],
+    "terraform": ["terraform ==1.15.5"],
+    "terragrunt": ["terragrunt"],
+    "providers": [f"terraform-provider-{name}" for name in PROVIDERS],
+    "postgresql": ["postgresql"],
+    "kubernetes": ["kubernetes-server 1.34.*", "etcd"],
+    "openssh": ["openssh"],
+}
+REGISTRY_HOSTS = ("registry.terraform.io", "registry.opentofu.org")
+
+
+def lab_home():
+    cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
+    return Path(os.environ.get("BERM_LAB") or cache / "berm-lab").absolute()
+
+
+def install(group, home):
+    """Return the folder that holds `group`, installing it first if need be."""
+    # The folder is named for its packages, so that checkouts which want different versions can share one lab.
+    digest = hashlib.sha256(repr(GROUPS[group]).encode()).hexdigest()[:8]
+    prefix = home / f"{group}-{digest}"
+    finished = prefix / ".installed"
+    if finished.exists():
+        return prefix
+    home.mkdir(parents=True, exist_ok=True)
+    with (home / f"{group}.lock").open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        if not finished.exists():
+            shutil.rmtree(prefix, ignore_errors=True)
+            asyncio.run(_solve_and_link(GROUPS[group], prefix, home / "downloads"))
+            if group == "providers":
+                _build_mirror(prefix)
+            finished.touch()
+    return prefix
+
+
+async def _solve_and_link(specs, prefix, downloads):
+    import rattler
+
+    records = await rattler.solve(
+        ["conda-forge"],
+        specs,
+        gateway=rattler.Gateway(cache_dir=downloads / "index"),
+        virtual_packages=rattler.VirtualPackage.detect(),
+    )
+    await rattler.install(records, prefix, cache_dir=downloads / "packages", show_progress=False)
+
+
+def _build_mirror(prefix):
+    """Offer every provider under both peers' default registry hosts."""
+    for host in REGISTRY_HOSTS:
+        shutil.copytree(prefix / "plugins" / REGISTRY_HOSTS[0], prefix / "mirror" / host, copy_function=os.link)

@@ -1,0 +1,95 @@
+"""A real Kubernetes API server over etcd. There are no controllers and no kubelet, so objects are stored, not run."""
+
+import contextlib
+import http.client
+import json
+import secrets
+import ssl
+
+from cryptography.hazmat.primitives import serialization
+from cryptography.hazmat.primitives.asymmetric import ec
+
+from tests.lab.servers import LOOPBACK, accepts_connections, free_port, serve
+
+
+class Cluster:
+    def __init__(self, folder):
+        self.port = free_port()
+        self.url = f"https://{LOOPBACK}:{self.port}"
+        self.token = secrets.token_hex(16)
+        self.ca_file = folder / "apiserver.crt"
+        self.kubeconfig = folder / "kubeconfig"
+        self.env = {"KUBECONFIG": str(self.kubeconfig), "KUBE_CONFIG_PATH": str(self.kubeconfig)}
+
+    def request(self, method, path, body=None):
+        """Call the API as the administrator and return the status and the decoded reply."""
+        context = ssl.create_default_context(cafile=self.ca_file)
+        headers = {"Authorization": f"Bearer {self.token}", "Content-Type": "application/json"}
+        connection = http.client.HTTPSConnection(LOOPBACK, self.port, context=context, timeout=60)
+        with contextlib.closing(connection):
+            connection.request(method, path, None if body is None else json.dumps(body), headers)
+            response = connection.getresponse()
+            return response.status, json.load(response)
+
+    def write_kubeconfig(self):
+        config = {
+            "apiVersion": "v1",
+            "kind": "Config",
+            "current-context": "lab",
+            "clusters": [{"name": "lab", "cluster": {"server": self.url, "certificate-authority": str(self.ca_file)}}],
+            "users": [{"name": "admin", "user": {"token": self.token}}],
+            "contexts": [{"name": "lab", "context": {"cluster": "lab", "user": "admin"}}],
+        }
+        self.kubeconfig.write_text(json.dumps(config))
+
+
+@contextlib.contextmanager
+def run_cluster(lab):
+    folder = lab.scratch / "kubernetes"
+    folder.mkdir()
+    cluster = Cluster(folder)
+    cluster.write_kubeconfig()
+    (folder / "tokens.csv").write_text(f"{cluster.token},admin,admin,system:masters\n")
+    (folder / "accounts.key").write_bytes(_signing_key())
+    etcd_port = free_port()
+    etcd_url = f"http://{LOOPBACK}:{etcd_port}"
+    etcd = [
+        lab.program("etcd"),
+        "--data-dir=etcd",
+        "--unsafe-no-fsync",
+        f"--listen-client-urls={etcd_url}",
+        f"--advertise-client-urls={etcd_url}",
+        f"--listen-peer-urls=http://{LOOPBACK}:{free_port()}",
+    ]
+    apiserver = [
+        lab.program("kube-apiserver"),
+        f"--etcd-servers={etcd_url}",
+        f"--bind-address={LOOPBACK}",
+        f"--advertise-address={LOOPBACK}",
+        f"--secure-port={cluster.port}",
+        "--endpoint-reconciler-type=none",
+        "--cert-dir=.",
+        "--service-account-key-file=accounts.key",
+        "--service-account-signing-key-file=accounts.key",
+        f"--service-account-issuer={cluster.url}",
+        "--token-auth-file=tokens.csv",
+        "--authorization-mode=RBAC",
+        "--allow-privileged",
+        "--service-cluster-ip-range=10.0.0.0/24",
+    ]
+    options = {"cwd": folder, "env": lab.bare_environment()}
+
+    def has_default_namespace():
+        return cluster.request("GET", "/api/v1/namespaces/default")[0] == 200
+
+    with (
+        serve(etcd, log=folder / "etcd.log", ready=lambda: accepts_connections(etcd_port), **options),
+        serve(apiserver, log=folder / "apiserver.log", ready=has_default_namespace, **options),
+    ):
+        yield cluster
+
+
+def _signing_key():
+    return ec.generate_private_key(ec.SECP256R1()).private_bytes(
+        serialization.Encoding.PEM, serialization.PrivateFormat.TraditionalOpenSSL, serialization.NoEncryption()
+    )
