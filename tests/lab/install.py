@@ -10,6 +10,8 @@ import os
 import shutil
 from pathlib import Path
 
+import rattler
+
 PROVIDERS = (
     *("aws", "azurerm", "google", "kubernetes"),
     *("archive", "cloudinit", "external", "http", "local", "null", "random", "time", "tls"),
@@ -44,23 +46,32 @@ def install(group, home):
         fcntl.flock(lock, fcntl.LOCK_EX)
         if not finished.exists():
             shutil.rmtree(prefix, ignore_errors=True)
-            asyncio.run(_solve_and_link(GROUPS[group], prefix, home / "downloads"))
+            asyncio.run(_solve_and_link(GROUPS[group], prefix, home))
             if group == "providers":
                 _build_mirror(prefix)
             finished.touch()
     return prefix
 
 
-async def _solve_and_link(specs, prefix, downloads):
-    import rattler
+def relocate(prefix, target):
+    """Install the same packages again at `target`, offline. A plain copy would not do: programs embed their path."""
+    records = [rattler.PrefixRecord.from_path(path) for path in (prefix / "conda-meta").glob("*.json")]
+    asyncio.run(_link(records, target, prefix.parent))
+    return target
 
+
+async def _solve_and_link(specs, prefix, home):
     records = await rattler.solve(
         ["conda-forge"],
         specs,
-        gateway=rattler.Gateway(cache_dir=downloads / "index"),
+        gateway=rattler.Gateway(cache_dir=home / "downloads/index"),
         virtual_packages=rattler.VirtualPackage.detect(),
     )
-    await rattler.install(records, prefix, cache_dir=downloads / "packages", show_progress=False)
+    await _link(records, prefix, home)
+
+
+async def _link(records, prefix, home):
+    await rattler.install(records, prefix, cache_dir=home / "downloads/packages", show_progress=False)
 
 
 def _build_mirror(prefix):

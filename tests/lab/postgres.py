@@ -4,12 +4,12 @@ import contextlib
 import itertools
 import os
 import pwd
-import shutil
 import signal
 import subprocess
 import tempfile
 from pathlib import Path
 
+from tests.lab.install import relocate
 from tests.lab.servers import LOOPBACK, free_port, serve
 
 USER = "berm"
@@ -46,7 +46,7 @@ def run_postgres(lab):
             # PostgreSQL refuses to run as root, and nobody else may enter root's cache folder.
             nobody = pwd.getpwnam("nobody")
             os.chown(folder, nobody.pw_uid, nobody.pw_gid)
-            prefix = shutil.copytree(prefix, folder / "programs", symlinks=True, copy_function=_link_or_copy)
+            prefix = relocate(prefix, folder / "programs")
             options |= {"user": nobody.pw_uid, "group": nobody.pw_gid, "extra_groups": []}
         initdb = [prefix / "bin/initdb", "-D", "data", "-U", USER, "--auth=trust", "--no-sync", "--no-locale", "-EUTF8"]
         subprocess.run(initdb, check=True, stdout=subprocess.DEVNULL, **options)
@@ -59,10 +59,3 @@ def run_postgres(lab):
             **options,
         ):
             yield database
-
-
-def _link_or_copy(source, target):
-    try:
-        os.link(source, target)
-    except OSError:
-        shutil.copy2(source, target)
