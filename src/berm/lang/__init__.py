@@ -1,0 +1,1 @@
+"""The expression language: its compiler and its function library."""

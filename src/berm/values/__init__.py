@@ -1,0 +1,1 @@
+"""Types and values, with conversion and codecs. `core` says how a value is represented."""
