@@ -156,6 +156,8 @@ class Block(Node):
 class Content(Struct, gc=False):
     attributes: Mapping[str, Attribute]
     blocks: list[Block]
+    repeated: tuple[Attribute, ...] = ()
+    """Later uses of a name in `attributes`. Only JSON has them, and they are an error unless the name is a block's."""
 
 
 class Body(Protocol):
@@ -169,3 +171,13 @@ class Body(Protocol):
         how many labels each takes. Native syntax ignores it.
         """
         ...
+
+
+class NativeBody(Node):
+    """A body in native syntax. The span covers its braces, or the whole file."""
+
+    attributes: dict[str, Attribute]
+    blocks: list[Block]
+
+    def content(self, block_types: Mapping[str, int]) -> Content:
+        return Content(self.attributes, self.blocks)
