@@ -46,6 +46,8 @@ class Moto:
 
     def reset(self, regions=()):
         """Empty the account. In `regions`, the default network comes back with the same ids every time."""
+        if regions:
+            self.client("ec2", regions[0]).describe_vpcs()  # moto draws extra random numbers when it first loads EC2.
         self._post("reset")
         for region in regions:
             self._post(f"seed?a={zlib.crc32(region.encode())}")

@@ -1,0 +1,1 @@
+"""Runs Berm and OpenTofu on one configuration and finds where they differ. `session.compare` is the way in."""
