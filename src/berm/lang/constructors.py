@@ -1,0 +1,173 @@
+"""Building values: tuples, objects, `for` expressions and string templates."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from unicodedata import normalize
+
+from berm.hcl.ast import For, Node
+from berm.lang.frames import Failure, Frame, Problem, Run, failure, required, run_all
+from berm.values.core import ANY_UNKNOWN, Map, Object, Set, Tuple, Value, type_of
+from berm.values.marks import mark, unmark
+from berm.values.types import BOOL, PRIMITIVE_KINDS, STRING, Null, Unknown
+
+MAX_STRING_LENGTH = 256 * 1024 * 1024
+_MAX_PREFIX_LENGTH = 128
+
+
+def tuple_constructor(items: Sequence[Run]) -> Run:
+    def run(frame: Frame) -> Value:
+        problems: list[Problem] = []
+        result = Tuple(run_all(items, frame, problems))
+        if problems:
+            raise Failure(problems, result)
+        return result
+
+    return run
+
+
+def object_constructor(keys: Sequence[tuple[Node, Run | str]], values: Sequence[Run]) -> Run:
+    """A key is a string where it was written as one."""
+    names = [key for _, key in keys if isinstance(key, str)]
+
+    def run(frame: Frame) -> Value:
+        problems: list[Problem] = []
+        items = run_all(values, frame, problems)
+        if len(names) == len(keys):
+            result = Object(zip(names, items, strict=True))
+        else:
+            result = with_computed_keys(items, frame)
+        if problems:
+            raise Failure(problems)
+        return result
+
+    def with_computed_keys(items: list[Value], frame: Frame) -> Value:
+        result, marks, known = Object(), 0, True
+        for (node, key), item in zip(keys, items, strict=True):
+            try:
+                name, key_marks = unmark(key if isinstance(key, str) else key(frame))
+            except Failure as failed:
+                raise Failure(failed.problems) from None
+            marks |= key_marks
+            name = required(name, STRING, node, "Incorrect key type", "an object key")
+            known = known and type(name) is str
+            result[name] = item
+        return mark(result if known else ANY_UNKNOWN, marks)
+
+    return run
+
+
+def entries(collection: Value) -> Iterable[tuple[Value, Value]]:
+    """A known collection's keys and elements, in the language's order."""
+    if type(collection) is Object or type(collection) is Map:
+        return [(key, collection[key]) for key in sorted(collection)]
+    return zip(collection, collection, strict=True) if type(collection) is Set else enumerate(collection)
+
+
+def iterable(value: Value, node: Node, role: str) -> Value:
+    """An unmarked value, checked to be a collection or an unknown that may become one."""
+    if type(value) is Null:
+        raise failure(node, "Iteration over null value", f"A null value cannot be the collection in {role}.")
+    if not isinstance(value, list | dict) and type_of(value).kind in PRIMITIVE_KINDS:
+        detail = f"A value of type {type_of(value)} cannot be the collection in {role}."
+        raise failure(node, "Iteration over non-iterable value", detail)
+    return value
+
+
+def for_expression(
+    node: For, slots: tuple[object, object], collection: Run, key: Run | None, value: Run, condition: Run | None
+) -> Run:
+    key_slot, value_slot = slots
+
+    def run(frame: Frame) -> Value:
+        try:
+            return loop(frame)
+        except Failure as failed:
+            raise Failure(failed.problems) from None
+
+    def loop(frame: Frame) -> Value:
+        source, marks = unmark(collection(frame))
+        if type(iterable(source, node.collection, "a for expression")) is Unknown:
+            return mark(ANY_UNKNOWN, marks)
+        bound, known = frame.bound, True
+        result: Value = Tuple() if key is None else Object()
+        for bound[key_slot], bound[value_slot] in entries(source):
+            if condition is not None and (wanted := condition(frame)) is not True:
+                if wanted is False:
+                    continue
+                wanted, more_marks = unmark(wanted)
+                marks |= more_marks
+                wanted = required(wanted, BOOL, node.condition or node, "Invalid 'for' condition", "the condition")
+                known = known and type(wanted) is bool
+                if wanted is not True:
+                    continue
+            if key is None:
+                result.append(value(frame))
+                continue
+            name = key(frame)
+            if type(name) is not str:
+                name, more_marks = unmark(name)
+                marks |= more_marks
+                name = required(name, STRING, node.key or node, "Invalid object key", "the key")
+                if type(name) is Unknown:
+                    known = False
+                    continue
+            if node.grouped:
+                result.setdefault(name, Tuple()).append(value(frame))
+            elif name in result:
+                shown = "the same key" if marks else f'the key "{name}"'
+                detail = f"Two items produced {shown}. To group them by key, write ... after the value expression."
+                raise failure(node.key or node, "Duplicate object key", detail)
+            else:
+                result[name] = value(frame)
+        return mark(result if known else ANY_UNKNOWN, marks)
+
+    return run
+
+
+def template(nodes: Sequence[Node], parts: Sequence[Run]) -> Run:
+    def run(frame: Frame) -> Value:
+        problems: list[Problem] = []
+        values = run_all(parts, frame, problems)
+        if problems:
+            raise Failure(problems, STRING.unknown)
+        return _joined(values, nodes)
+
+    return run
+
+
+def template_for(node: Node, loop: Run) -> Run:
+    def run(frame: Frame) -> Value:
+        items, marks = unmark(loop(frame))
+        return mark(STRING.unknown if type(items) is Unknown else _joined(items, [node] * len(items)), marks)
+
+    return run
+
+
+def _joined(values: Sequence[Value], nodes: Sequence[Node]) -> Value:
+    pieces, marks, known_count, length = [], 0, None, 0
+    for position, value in enumerate(values):
+        if type(value) is int:
+            value = str(value)
+        elif type(value) is not str:
+            value, more_marks = unmark(value)
+            marks |= more_marks
+            if type(value) is Unknown:
+                known_count = position if known_count is None else known_count
+                continue
+            summary = "Invalid template interpolation value"
+            value = required(value, STRING, nodes[position], summary, "a template interpolation", STRING.unknown)
+        length += len(value)
+        pieces.append(value)
+    if length > MAX_STRING_LENGTH:
+        raise failure(nodes[0], "String too long", f"A string can have at most {MAX_STRING_LENGTH} characters.")
+    if known_count is not None:
+        return mark(Unknown(STRING, True, _safe_prefix("".join(pieces[:known_count]))), marks)
+    text = normalize("NFC", "".join(pieces))
+    return mark(text, marks) if marks else text
+
+
+def _safe_prefix(text: str) -> str:
+    """What follows could combine with a last letter, but not with a delimiter."""
+    text = normalize("NFC", text[:_MAX_PREFIX_LENGTH])
+    return text if text[-1:] in "-_:;/\\,.(){}[]|?!~ \t@#$%^&*+\"'" else text[:-1]

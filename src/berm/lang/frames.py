@@ -1,0 +1,72 @@
+"""What compiled code runs against, and how it fails."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, TypeAlias
+
+from berm.hcl.ast import Node
+from berm.lang.functions.signature import Host
+from berm.values.convert import convert
+from berm.values.core import ANY_UNKNOWN, BadValue, Value
+from berm.values.types import Null, Type
+
+
+class Frame:
+    """One evaluation's surroundings. The frames of one module instance share `values` and `memo`."""
+
+    __slots__ = ("bound", "host", "memo", "values")
+
+    def __init__(
+        self, values: Mapping[str, Value], host: Host, memo: dict[Any, Value], bound: dict[Any, Value]
+    ) -> None:
+        self.values = values
+        """By `Reference.key`."""
+        self.host = host
+        self.memo = memo
+        """Results of the subexpressions that are the same for every instance."""
+        self.bound = bound
+        """`count.index`, `each.key`, `each.value`, `self`, and loop variables."""
+
+
+Run: TypeAlias = Callable[[Frame], Value]
+Problem: TypeAlias = tuple[Node, str, str | Callable[[], str]]
+"""Where, the summary, and the detail, which is a function if it is costly: `try` discards most problems."""
+
+
+class Failure(Exception):
+    """An evaluation error on its way up to `try`, to a branch not taken, or to the user.
+
+    `fallback` is the value as far as it is known. Its type still counts when a conditional unifies its branches.
+    """
+
+    def __init__(self, problems: list[Problem], fallback: Value = ANY_UNKNOWN) -> None:
+        self.problems = problems
+        self.fallback = fallback
+
+
+def failure(node: Node, summary: str, detail: str | Callable[[], str], fallback: Value = ANY_UNKNOWN) -> Failure:
+    return Failure([(node, summary, detail)], fallback)
+
+
+def run_all(runs: Sequence[Run], frame: Frame, problems: list[Problem]) -> list[Value]:
+    """Run every one, so that all their errors are reported together."""
+    results = []
+    for run in runs:
+        try:
+            results.append(run(frame))
+        except Failure as failed:
+            problems += failed.problems
+            results.append(failed.fallback)
+    return results
+
+
+def required(value: Value, wanted: Type, node: Node, summary: str, role: str, fallback: Value = ANY_UNKNOWN) -> Value:
+    """An unmarked value converted to a primitive type, which may be unknown but not null."""
+    try:
+        value = convert(value, wanted)
+    except BadValue as cause:
+        raise failure(node, summary, f"Unsuitable value for {role}: {cause}.", fallback) from None
+    if type(value) is Null:
+        raise failure(node, summary, f"The value for {role} is null, but a {wanted} is required.", fallback)
+    return value
