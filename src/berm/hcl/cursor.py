@@ -18,6 +18,7 @@ _ADVICE = {
     ";": "Put each argument on a line of its own, and commas between the items of a collection.",
     "&": 'There are no bitwise operators. For "and", write &&.',
     "|": 'There are no bitwise operators. For "or", write ||.',
+    "\r": "This carriage return has no line feed after it. Save the file with LF or CRLF line endings.",
     "$": 'Outside a quoted string, write an expression without "${" and "}".',
 }
 
@@ -61,7 +62,7 @@ class Cursor:
     def descend(self) -> None:
         self.depth += 1
         if self.depth > MAX_NESTING:
-            raise too_deep(self.span())
+            raise too_deep(Span(self.source, self.start, min(self.start + 1, self.end)))
 
     def lengthen(self, links: int) -> None:
         self.height += links
@@ -99,8 +100,6 @@ class Cursor:
 
     def unexpected(self, summary: str, detail: str) -> BermError:
         """The error for the current token: the one given, unless the token is wrong wherever it stands."""
-        if self.kind == NAME:
-            self.word()
         if self.kind != INVALID:
             return error(summary, detail, self.span())
         if self.text.startswith("/*", self.start):

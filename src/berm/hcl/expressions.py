@@ -19,6 +19,7 @@ from berm.hcl.ast import (
     Unary,
     Variable,
 )
+from berm.hcl.cursor import MAX_CHAIN
 from berm.hcl.literals import KEYWORDS, normalized, number
 from berm.hcl.scanner import END, HEREDOC, NAME, NEWLINE, NUMBER, STRING
 from berm.hcl.templates import TemplateParser
@@ -63,8 +64,8 @@ class ExpressionParser(TemplateParser):
 
     def _conditional(self, node: Expression) -> Expression:
         # A loop, so that a long `a ? x : b ? y : ...` does not count as nesting.
-        cases = []
-        while self.kind == "?":
+        cases: list[tuple[Expression, Expression]] = []
+        while self.kind == "?" and len(cases) <= MAX_CHAIN:
             self.advance()
             cases.append((node, self.expression()))
             if self.kind != ":":

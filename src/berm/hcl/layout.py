@@ -17,8 +17,9 @@ COMMENT = "comment"
 """The kind of a comment's token. A line comment includes its line ending."""
 
 _BRACKETS = {"(": 1, "[": 1, "{": 1, "${": 1, "%{": 1, ")": -1, "]": -1, "}": -1, SEQUENCE_END: -1}
-_NO_SPACE_BEFORE = {NEWLINE, ".", ",", "...", "::", TEXT, TEMPLATE_END}
-_NO_SPACE_AFTER = {".", "::", "!", '"', HEREDOC, TEXT}
+_NO_SPACE_BEFORE = {NEWLINE, ".", ",", "...", TEXT, TEMPLATE_END}
+_NO_SPACE_AFTER = {".", "!", '"', HEREDOC, TEXT}
+_FUNCTION_NAME = {(NAME, "::"), ("::", NAME), (NAME, "(")}
 _BEFORE_NEGATION = {"", *"([{=:,?+*/%-<>!", "==", "!=", "<=", ">=", "&&", "||"}
 
 
@@ -97,7 +98,7 @@ def _spaced(tokens: list[Token]) -> str:
 def _has_space(earlier: str, token: Token, right: str) -> bool:
     """Whether a space follows `token`, given the kinds of its two neighbours."""
     left = token.kind
-    if right in _NO_SPACE_BEFORE or left in _NO_SPACE_AFTER or (left == NAME and right == "("):
+    if right in _NO_SPACE_BEFORE or left in _NO_SPACE_AFTER or (left, right) in _FUNCTION_NAME:
         return False
     if left == "," or (token.text == "in" and earlier == NAME):
         return True

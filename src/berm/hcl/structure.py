@@ -11,7 +11,7 @@ from berm.hcl.ast import Attribute, Block, Expression, Literal, NativeBody
 from berm.hcl.bodies import redefinition
 from berm.hcl.expressions import ExpressionParser
 from berm.hcl.literals import normalized
-from berm.hcl.scanner import BLANK_LINES, END, NAME, NEWLINE, PLAIN_TEXT, STRING, matcher, tokens
+from berm.hcl.scanner import BLANK_LINES, END, NAME, NEWLINE, PLAIN_TEXT, SEQUENCE_END, STRING, matcher, tokens
 
 MAX_ERRORS = 50
 
@@ -28,7 +28,7 @@ _match_line = matcher(
 )
 _STRING, _INTEGER, _REFERENCE, _EXPRESSION, _FIRST_LABEL, _SECOND_LABEL, _OPENING, _CLOSING, _OTHER = range(2, 11)
 
-_CLOSERS = {"(": ")", "[": "]", "{": "}", "${": "sequence end", "%{": "sequence end"}
+_CLOSERS = {"(": ")", "[": "]", "{": "}", "${": SEQUENCE_END, "%{": SEQUENCE_END}
 _NOT_A_STATEMENT = "Argument or block definition required"
 
 
@@ -124,11 +124,8 @@ class StructureParser(ExpressionParser):
     def _finish_block(self) -> None:
         self.advance()
         if self.kind != NEWLINE and self.kind != END:
-            start = self.start
-            try:
-                raise self.unexpected("Missing newline after block definition", 'Start a new line after the "}".')
-            except BermError as failure:
-                self.end = self._recover(failure.diagnostics[0], start)
+            failure = self.unexpected("Missing newline after block definition", 'Start a new line after the "}".')
+            self.end = self._recover(failure.diagnostics[0], self.start)
 
     def _value(self) -> Expression:
         """Parse the rest of the line after an argument's `=`."""
@@ -213,7 +210,7 @@ class StructureParser(ExpressionParser):
         # After an error, a spare brace is most likely the partner of one that was skipped.
         if not (self.problems and self.text.startswith("}", start)):
             self._report(problem)
-        # A string or an interpolation that is left open turns the rest of the file inside out.
+        # An open interpolation turns the rest of the file inside out, and past a limit the refusal must be quick.
         if len(self.problems) == MAX_ERRORS or problem.summary.startswith(("Unclosed", "Nesting", "Expression too")):
             return len(self.text)
         return _statement_end(self.text, start)

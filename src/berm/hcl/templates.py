@@ -7,6 +7,7 @@ whatever directive they are in. The pieces are then folded into a tree.
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
+from itertools import accumulate
 
 from berm.diagnostics import BermError, Span, error
 from berm.hcl.ast import Conditional, Expression, For, Interpolation, Literal, Node, Template, TemplateFor
@@ -20,6 +21,7 @@ _SPACES = (
     " \t\n\v\f\r\x85\xa0\u1680\u2000\u2001\u2002\u2003\u2004\u2005\u2006\u2007\u2008\u2009\u200a"
     "\u2028\u2029\u202f\u205f\u3000"
 )
+_NESTING = {"if": 1, "for": 1, "else": 0, "endif": -1, "endfor": -1}
 
 
 class _Text(Node):
@@ -103,11 +105,14 @@ class TemplateParser(Cursor, ABC):
         while position < len(text):
             end = match_line(text, position).end()
             if end == position:
-                if text[position] == "\r":
+                if text[position] != "\r":
+                    strip = self._sequence(position, pieces)
+                    position = self.end
+                    continue
+                # A carriage return with no line feed is an error in a heredoc, but text in a template file.
+                if marker:
                     raise self.invalid_character(position)
-                strip = self._sequence(position, pieces)
-                position = self.end
-                continue
+                end += 1
             value = text[position:end]
             if marker and closes_heredoc(text, position, end, marker):
                 self.end = position + len(value.rstrip("\r\n"))
@@ -152,13 +157,17 @@ class TemplateParser(Cursor, ABC):
         if keyword == "for":
             key_name, value_name, collection = self.loop_header()
             return _Directive(self.source, start, start, keyword, collection, key_name, value_name)
-        if keyword in ("else", "endif", "endfor"):
+        if keyword in _NESTING:
             return _Directive(self.source, start, start, keyword)
         raise error(summary, detail, span)
 
     def _fold(self, pieces: list[Node], start: int, end: int) -> Expression:
         if len(pieces) == 1 and isinstance(pieces[0], Expression):
             return Interpolation(self.source, start, end, pieces[0])
+        steps = [_NESTING[piece.keyword] for piece in pieces if type(piece) is _Directive]
+        if steps:
+            # A directive puts up to three nodes above the expressions inside it, which are already parsed.
+            self.lengthen(3 * max(accumulate(steps, initial=0)))
         pieces.reverse()
         node, stray = self._branch(pieces, start)
         if stray:
