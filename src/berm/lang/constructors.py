@@ -7,12 +7,11 @@ from unicodedata import normalize
 
 from berm.hcl.ast import For, Node
 from berm.lang.frames import Failure, Frame, Problem, Run, failure, required, run_all
+from berm.lang.functions.signature import MAX_STRING_LENGTH
 from berm.values.core import ANY_UNKNOWN, Map, Object, Set, Tuple, Value, type_of
 from berm.values.marks import mark, unmark
+from berm.values.refinements import unknown_string
 from berm.values.types import BOOL, PRIMITIVE_KINDS, STRING, Null, Unknown
-
-MAX_STRING_LENGTH = 256 * 1024 * 1024
-_MAX_PREFIX_LENGTH = 128
 
 
 def tuple_constructor(items: Sequence[Run]) -> Run:
@@ -162,12 +161,6 @@ def _joined(values: Sequence[Value], nodes: Sequence[Node]) -> Value:
     if length > MAX_STRING_LENGTH:
         raise failure(nodes[0], "String too long", f"A string can have at most {MAX_STRING_LENGTH} characters.")
     if known_count is not None:
-        return mark(Unknown(STRING, True, _safe_prefix("".join(pieces[:known_count]))), marks)
+        return mark(unknown_string("".join(pieces[:known_count])), marks)
     text = normalize("NFC", "".join(pieces))
     return mark(text, marks) if marks else text
-
-
-def _safe_prefix(text: str) -> str:
-    """What follows could combine with a last letter, but not with a delimiter."""
-    text = normalize("NFC", text[:_MAX_PREFIX_LENGTH])
-    return text if text[-1:] in "-_:;/\\,.(){}[]|?!~ \t@#$%^&*+\"'" else text[:-1]

@@ -101,6 +101,12 @@ def negate(number: Number) -> Number:
     return -number if isinstance(number, int) else type(number)(number.copy_negate())
 
 
+def exact_decimal(number: Number) -> Decimal:
+    """Every digit of a finite number's binary value."""
+    exact = _binary(number)
+    return Context(prec=2 * _MAX_BITS).divide(exact.numerator, exact.denominator)
+
+
 def _is_infinite(number: Number) -> bool:
     return isinstance(number, Decimal) and number.is_infinite()
 

@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 from typing import Any
+from unicodedata import normalize
 
 from berm.values.core import List, Map, Set, Value
 from berm.values.sets import has_known_length
-from berm.values.types import COLLECTION_KINDS, DYNAMIC, NUMBER, Null, Type, Unknown
+from berm.values.types import COLLECTION_KINDS, DYNAMIC, NUMBER, STRING, Null, Type, Unknown
 
 _MAX_SPELLED_OUT = 1024
+_MAX_PREFIX_LENGTH = 128
 
 
 def refined(of: Type, not_null: bool, lower: Any = None, upper: Any = None) -> Value:
@@ -27,6 +29,13 @@ def refined(of: Type, not_null: bool, lower: Any = None, upper: Any = None) -> V
     if of is NUMBER:
         return lower if not_null and lower is not None and lower == upper else Unknown(of, not_null, "", lower, upper)
     return Unknown(of, not_null)
+
+
+def unknown_string(start: str) -> Unknown:
+    """A string that is certain to be made by adding to `start`."""
+    prefix = normalize("NFC", start[:_MAX_PREFIX_LENGTH])
+    # What follows could combine with a last letter, but not with a delimiter.
+    return Unknown(STRING, True, prefix if prefix[-1:] in "-_:;/\\,.(){}[]|?!~ \t@#$%^&*+\"'" else prefix[:-1])
 
 
 def is_never_null(value: Value) -> bool:

@@ -17,6 +17,7 @@ from berm.diagnostics import BermError, SourceFile
 from berm.values.convert import convert
 from berm.values.core import ANY_UNKNOWN, MARKS, UNKNOWN, BadValue, Marked, Value, traits
 from berm.values.marks import bare, mark, unmark
+from berm.values.refinements import bounds, refined
 from berm.values.types import BOOL, DYNAMIC, NUMBER, STRING, Null, Type, Unknown
 
 MAX_STRING_LENGTH = 100_000_000
@@ -69,8 +70,10 @@ class Function(Struct, frozen=True):
     returns: Type | Callable[..., Type]
     """The type of an unknown result, or a function of the unmarked arguments that gives it or raises `BadValue`."""
     body: Callable[..., Value]
+    hosted: bool = False
+    """The body gets the host before its arguments."""
     impure: bool = False
-    """The result depends on the host, which the body gets before its arguments."""
+    """Two calls with the same arguments can give different results."""
     nullable: bool = False
     """An unknown result may turn out to be null."""
 
@@ -89,7 +92,7 @@ class Function(Struct, frozen=True):
                     result = self._call_with_care(host, parameters, arguments)
                     break
             else:
-                result = self.body(host, *arguments) if self.impure else self.body(*arguments)
+                result = self.body(host, *arguments) if self.hosted else self.body(*arguments)
         except (BadValue, BermError) as failure:
             raise _reported(failure, parameters, arguments) from None
         return self._finished(result) if type(result) is not str or not result.isascii() else result
@@ -130,7 +133,7 @@ class Function(Struct, frozen=True):
         if unknown:
             returns = self.returns if isinstance(self.returns, Type) else self.returns(*map(bare, prepared))
             return mark(returns.unknown, marks)
-        return mark(self.body(host, *prepared) if self.impure else self.body(*prepared), marks)
+        return mark(self.body(host, *prepared) if self.hosted else self.body(*prepared), marks)
 
     def _finished(self, result: Value) -> Value:
         kind = type(result)
@@ -139,7 +142,9 @@ class Function(Struct, frozen=True):
         if kind is Marked:
             return Marked(self._finished(result.value), result.marks)
         if kind is Unknown and not self.nullable and result.type is not DYNAMIC:
-            return replace(result, not_null=True)
+            return (
+                replace(result, not_null=True) if result.upper is None else refined(result.type, True, *bounds(result))
+            )
         return result
 
 
@@ -179,6 +184,7 @@ class Catalogue(dict[str, Function]):
         *,
         name: str = "",
         variadic: bool = False,
+        hosted: bool = False,
         impure: bool = False,
         nullable: bool = False,
         **declared: Type | Parameter,
@@ -194,7 +200,7 @@ class Catalogue(dict[str, Function]):
         repeated = parameters.pop() if variadic else None
 
         def register(body: Body) -> Body:
-            function = Function(tuple(parameters), repeated, returns, body, impure, nullable)
+            function = Function(tuple(parameters), repeated, returns, body, hosted or impure, impure, nullable)
             self[name or body.__name__.rstrip("_")] = function
             return body
 
