@@ -143,6 +143,7 @@ class ModuleCall(Declaration, kw_only=True):
     depends_on: tuple[Expression, ...] = ()
     providers: tuple[tuple[ProviderReference, ProviderReference], ...] | None = None
     """Pairs of (the child's name, this module's). None when the argument is absent."""
+    ignore_nested_deprecations: bool = False
 
 
 class Check(Declaration, kw_only=True):
@@ -202,6 +203,9 @@ class Module(Struct, kw_only=True, eq=False):
     removals: list[Removed] = []
     backend: Backend | None = None
     encryption: Body | None = None
+    files: dict[str, SourceFile] = {}
+    """What it was read from, by name. Empty for a directory that holds no configuration."""
+    warnings: list[Diagnostic] = []
 
 
 class Configuration(Struct, kw_only=True, eq=False):

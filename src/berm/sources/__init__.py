@@ -1,0 +1,1 @@
+"""The formats that Berm reads. Each turns files into the declarations of `berm.model`."""

@@ -1,0 +1,74 @@
+"""Which files make up a module, and getting at them, on disk or in a saved plan."""
+
+from __future__ import annotations
+
+import os
+import posixpath
+from collections.abc import Mapping
+from pathlib import Path
+
+from berm.diagnostics import SourceFile, error
+from berm.hcl.ast import Body
+from berm.hcl.parser import parse_file
+
+MAX_FILE_BYTES = 64 << 20
+
+QUERY_SUFFIXES = (".tfquery.hcl", ".tfquery.json")
+_SUFFIXES = (".tf", ".tf.json", ".tofu", ".tofu.json")
+
+
+class Files:
+    """The files under `root`, or only the `saved` ones if those are given. Names are relative to `root`."""
+
+    def __init__(self, root: Path, saved: Mapping[str, SourceFile] | None = None) -> None:
+        self._root = root
+        self._saved = saved
+        self._saved_by_directory: dict[str, list[str]] = {}
+        for name in saved or ():
+            self._saved_by_directory.setdefault(posixpath.dirname(name) or ".", []).append(name)
+
+    def names(self, directory: str) -> list[str]:
+        if self._saved is not None:
+            return sorted(self._saved_by_directory.get(directory, ()))
+        prefix = "" if directory == "." else f"{directory}/"
+        try:
+            with os.scandir(self._root / directory) as entries:
+                return sorted(prefix + entry.name for entry in entries if not entry.is_dir())
+        except OSError as cause:
+            detail = f"The directory {directory} cannot be read: {cause.strerror}."
+            raise error("Unreadable module directory", detail) from cause
+
+    def read(self, name: str) -> SourceFile:
+        if self._saved is not None:
+            return self._saved[name]
+        try:
+            with open(self._root / name, "rb") as file:
+                content = file.read(MAX_FILE_BYTES + 1)
+        except OSError as cause:
+            raise error("Failed to read file", f"{name} cannot be read: {cause.strerror}.") from cause
+        if len(content) > MAX_FILE_BYTES:
+            raise error("File too large", f"{name} is larger than {MAX_FILE_BYTES >> 20} MiB. Split it.")
+        return SourceFile.decode(name, content)
+
+
+def configuration_files(names: list[str]) -> list[str]:
+    """Those that declare the module, hidden files aside. A `.tofu` file shadows the `.tf` file of the same name."""
+    shadowed = {".tf".join(name.rsplit(".tofu", 1)) for name in names if name.endswith((".tofu", ".tofu.json"))}
+    return [
+        name
+        for name in names
+        if name.endswith(_SUFFIXES) and name not in shadowed and not posixpath.basename(name).startswith(".")
+    ]
+
+
+def is_override(name: str) -> bool:
+    stem = posixpath.basename(name).removesuffix(".json").rpartition(".")[0]
+    return stem == "override" or stem.endswith("_override")
+
+
+def parse(source: SourceFile) -> Body:
+    if not source.name.endswith(".json"):
+        return parse_file(source)
+    from berm.hcl.json_syntax import parse_json_file
+
+    return parse_json_file(source)
