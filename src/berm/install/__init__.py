@@ -1,0 +1,1 @@
+"""Finds, downloads and verifies the providers and modules that a configuration needs."""

@@ -1,0 +1,147 @@
+"""A module's `source`, in the normal form that the peers record in `modules.json`."""
+
+from __future__ import annotations
+
+import posixpath
+import re
+
+from msgspec import Struct
+
+from berm.diagnostics import BermError, error
+from berm.install.hosts import PUBLIC_REGISTRIES, normalize_host
+
+_NAME = r"[0-9A-Za-z](?:[0-9A-Za-z_-]{0,62}[0-9A-Za-z])?"
+_REGISTRY_ADDRESS = rf"(?:([\w-]+(?:\.[\w-]+)+(?::\d+)?)/)?({_NAME}/{_NAME}/[0-9a-z]{{1,64}})"
+_GIT_HOSTS = ("github.com", "bitbucket.org")
+_METHODS = ("git", "http", "https", "s3", "gcs", "file", "oci")
+
+
+class RegistrySource(Struct, frozen=True):
+    hostname: str
+    name: str
+    """`namespace/name/system`."""
+    subdirectory: str = ""
+
+    def __str__(self) -> str:
+        return f"{self.hostname}/{self.name}" + (f"//{self.subdirectory}" if self.subdirectory else "")
+
+
+class RemoteSource(Struct, frozen=True):
+    forced_method: str
+    """The `git` of `git::https://...`."""
+    url: str
+    subdirectory: str = ""
+
+    @property
+    def method(self) -> str:
+        return self.forced_method or self.url.partition(":")[0].lower()
+
+    @property
+    def package(self) -> RemoteSource:
+        return RemoteSource(self.forced_method, self.url)
+
+    def __str__(self) -> str:
+        base, mark, query = self.url.partition("?")
+        prefix = f"{self.forced_method}::" if self.forced_method else ""
+        return prefix + base + (f"//{self.subdirectory}" if self.subdirectory else "") + mark + query
+
+
+def is_local(source: str) -> bool:
+    return source.startswith(("./", "../", ".\\", "..\\")) or source in (".", "..")
+
+
+def normalize_local(source: str) -> str:
+    path = posixpath.normpath(source.replace("\\", "/"))
+    return f"{path}/" if path in (".", "..") else path if path.startswith("../") else f"./{path}"
+
+
+def parse_module_source(source: str, default_registry: str) -> RegistrySource | RemoteSource:
+    """Any source but a local one."""
+    package, subdirectory = _split_subdirectory(source)
+    match = re.fullmatch(_REGISTRY_ADDRESS, package)
+    if match and match[1] not in _GIT_HOSTS:
+        return RegistrySource(normalize_host(match[1] or default_registry), match[2], subdirectory)
+    return parse_remote_source(source)
+
+
+def parse_remote_source(source: str) -> RemoteSource:
+    if not source.isprintable():
+        raise _invalid(source, "It contains a control character.")
+    package, subdirectory = _split_subdirectory(source)
+    forced = re.match(r"([A-Za-z0-9]+)::(.*)", package)
+    method, address = forced.groups() if forced else ("", package)
+    if not re.match(r"[A-Za-z][A-Za-z0-9+.-]*://", address):
+        implied_method, address, inner = _expand_shorthand(address, source)
+        method = method or implied_method
+        subdirectory = _clean_subdirectory(posixpath.join(inner, subdirectory), source)
+    remote = RemoteSource(method, address, subdirectory)
+    if remote.method not in _METHODS:
+        detail = f'Berm cannot fetch modules by "{remote.method}". The methods are {", ".join(_METHODS)}.'
+        raise error("Unsupported module source", detail)
+    return remote
+
+
+def same_source(first: RegistrySource | RemoteSource, second: RegistrySource | RemoteSource) -> bool:
+    """Either public registry stands for the other, so that what one peer installed serves for both."""
+    if isinstance(first, RegistrySource) and isinstance(second, RegistrySource):
+        same_host = first.hostname == second.hostname or {first.hostname, second.hostname} == set(PUBLIC_REGISTRIES)
+        return same_host and (first.name, first.subdirectory) == (second.name, second.subdirectory)
+    return first == second
+
+
+def redact(text: str) -> str:
+    """`text` with the user information and query of each address taken out, apart from the version that it selects."""
+
+    def harmless(query: re.Match[str]) -> str:
+        kept = "&".join(pair for pair in query[1].split("&") if pair.startswith(("ref=", "tag=", "digest=")))
+        return f"?{kept}" if kept else ""
+
+    text = re.sub(r"(?<=://)(?!git@)[^/\s]*@", "", text)
+    return re.sub(r"\?([^\s'\"]+)", harmless, text)
+
+
+def _split_subdirectory(source: str) -> tuple[str, str]:
+    base, mark, query = source.partition("?")
+    scheme, separator, rest = base.partition("://") if "://" in base else ("", "", base)
+    package, _, subdirectory = rest.partition("//")
+    return scheme + separator + package + mark + query, _clean_subdirectory(subdirectory, source)
+
+
+def _clean_subdirectory(subdirectory: str, source: str) -> str:
+    cleaned = posixpath.normpath(subdirectory.lstrip("/"))
+    if cleaned.partition("/")[0] == "..":
+        raise _invalid(source, 'The path after "//" leads outside the package.')
+    return "" if cleaned == "." else cleaned
+
+
+def _expand_shorthand(address: str, source: str) -> tuple[str, str, str]:
+    """The method, the URL and any subdirectory that an address without a scheme implies."""
+    base, mark, query = address.partition("?")
+    query = mark + query
+    host, *path = base.split("/")
+    if not host and path:
+        return "", f"file://{address}", ""
+    if scp := re.fullmatch(r"(\w[\w.-]*@\w[\w.-]*):/?(.+)", base):
+        return "git", f"ssh://{scp[1]}/{scp[2]}{_sorted_query(query)}", ""
+    if host in _GIT_HOSTS and len(path) >= 2:
+        return "git", f"https://{host}/{path[0]}/{path[1].removesuffix('.git')}.git{query}", "/".join(path[2:])
+    if host.endswith(".amazonaws.com") and path:
+        if bucket_first := re.fullmatch(r"([^.]+)\.(s3[^.]*\.amazonaws\.com)", host):
+            base = "/".join([bucket_first[2], bucket_first[1], *path])
+        elif regional := re.fullmatch(r"([^.]+)\.(s3\.[^.]+\.amazonaws\.com)", host):
+            base = "/".join([regional[2], regional[1], *path])
+        return "s3", f"https://{base}{query}", ""
+    if host.endswith(".googleapis.com") and len(path) >= 4:
+        return "gcs", f"https://www.googleapis.com/{'/'.join(path)}{query}", ""
+    raise _invalid(source, 'Write a local path starting with "./" or "../", a registry address or a URL.')
+
+
+def _sorted_query(query: str) -> str:
+    """The peers re-encode the query of an scp-style address, and of no other."""
+    from urllib.parse import parse_qsl, urlencode
+
+    return query and "?" + urlencode(sorted(parse_qsl(query[1:], keep_blank_values=True)))
+
+
+def _invalid(source: str, problem: str) -> BermError:
+    return error("Invalid module source address", f'Berm cannot use the source "{redact(source)}". {problem}')
