@@ -40,6 +40,13 @@ def format_of(name: str) -> str:
     return next((extension for extension in FORMATS if name.endswith(f".{extension}")), "")
 
 
+def confined_name(name: str) -> str:
+    path = PurePosixPath(name)
+    if path.is_absolute() or ".." in path.parts:
+        raise _refusal(f"The entry {name!r} would be written outside its folder.")
+    return str(path)
+
+
 def unpack(archive: Path, extension: str, destination: Path) -> dict[str, str]:
     """Unpack into a new folder. Returns each file's SHA-256, which saves reading it again."""
     destination.mkdir()
@@ -108,10 +115,7 @@ def _within_limits(entries: Iterator[_Entry]) -> Iterator[_Entry]:
         total += entry.size
         if total > MAX_UNPACKED_BYTES or count > MAX_ENTRIES:
             raise _refusal(f"It unpacks to over {MAX_UNPACKED_BYTES >> 30} GB or {MAX_ENTRIES:,} files.")
-        name = PurePosixPath(entry.name)
-        if name.is_absolute() or ".." in name.parts:
-            raise _refusal(f"The entry {entry.name!r} would be written outside its folder.")
-        entry.name = str(name)
+        entry.name = confined_name(entry.name)
         yield entry
 
 

@@ -48,10 +48,11 @@ class Method(Struct, frozen=True):
 
 
 class CliConfig(Struct, kw_only=True):
-    environment: Mapping[str, str] = {}
-    directories: tuple[Path, ...] = ()
+    environment: Mapping[str, str]
+    home: Path
+    directories: tuple[Path, ...]
     """The user's folders of `*.tfrc` files, the preferred one first."""
-    plugin_directories: tuple[Path, ...] = ()
+    plugin_directories: tuple[Path, ...]
     """Where implied mirrors and credentials helpers are looked for."""
     plugin_cache: Path | None = None
     cache_may_break_lock_file: bool = False
@@ -90,7 +91,10 @@ def load_cli_config(environment: Mapping[str, str]) -> CliConfig:
     if environment.get("XDG_CONFIG_HOME") and not os.path.isdir(directories[0]):
         directories = (xdg, directories[0])
     config = CliConfig(
-        environment=environment, directories=directories, plugin_directories=_plugin_directories(home, environment)
+        environment=environment,
+        home=home,
+        directories=directories,
+        plugin_directories=_plugin_directories(home, environment),
     )
     if chosen := environment.get("TF_CLI_CONFIG_FILE") or environment.get("TERRAFORM_CONFIG"):
         paths = [*[directory / CREDENTIALS_FILE for directory in reversed(directories)], Path(chosen)]

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import fcntl
 import os
+import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -11,6 +12,7 @@ from pathlib import Path
 from berm.diagnostics import SourceFile, error
 
 MAX_DOCUMENT_BYTES = 32 << 20
+_LOCK_POLL_SECONDS = 0.02
 
 
 @contextmanager
@@ -87,5 +89,11 @@ def locked(path: Path, take: Callable[[int, int], object] = fcntl.flock) -> Iter
     """Wait for, and hold, the lock that guards `path`. The system releases it if the process dies."""
     path.parent.mkdir(parents=True, exist_ok=True)
     with path.with_name(f"{path.name}.lock").open("ab") as file:
-        take(file.fileno(), fcntl.LOCK_EX)
+        # Polled: a blocking wait for a POSIX lock reports false deadlocks between processes that have threads.
+        while True:
+            try:
+                take(file.fileno(), fcntl.LOCK_EX | fcntl.LOCK_NB)
+                break
+            except (BlockingIOError, PermissionError):
+                time.sleep(_LOCK_POLL_SECONDS)
         yield

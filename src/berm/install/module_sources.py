@@ -12,6 +12,7 @@ from berm.install.hosts import PUBLIC_REGISTRIES, normalize_host
 
 _NAME = r"[0-9A-Za-z](?:[0-9A-Za-z_-]{0,62}[0-9A-Za-z])?"
 _REGISTRY_ADDRESS = rf"(?:([\w-]+(?:\.[\w-]+)+(?::\d+)?)/)?({_NAME}/{_NAME}/[0-9a-z]{{1,64}})"
+S3_BUCKET_HOST = r"(.+)\.(s3(?:[.-][a-z0-9-]+)?\.amazonaws\.com(?:\.cn)?)"
 _GIT_HOSTS = ("github.com", "bitbucket.org")
 _METHODS = ("git", "http", "https", "s3", "gcs", "file", "oci")
 
@@ -100,6 +101,16 @@ def redact(text: str) -> str:
     return re.sub(r"\?([^\s'\"]+)", harmless, text)
 
 
+def take_parameters(url: str, *names: str) -> tuple[str, dict[str, str]]:
+    """The URL without the named query parameters, and their values. The rest, which may be signed, stays as written."""
+    from urllib.parse import unquote_plus
+
+    base, _, query = url.partition("?")
+    pairs = [pair.partition("=") for pair in query.split("&") if pair]
+    kept = "&".join("".join(pair) for pair in pairs if pair[0] not in names)
+    return base + (kept and f"?{kept}"), {name: unquote_plus(value) for name, _, value in pairs if name in names}
+
+
 def _split_subdirectory(source: str) -> tuple[str, str]:
     base, mark, query = source.partition("?")
     scheme, separator, rest = base.partition("://") if "://" in base else ("", "", base)
@@ -126,10 +137,8 @@ def _expand_shorthand(address: str, source: str) -> tuple[str, str, str]:
     if host in _GIT_HOSTS and len(path) >= 2:
         return "git", f"https://{host}/{path[0]}/{path[1].removesuffix('.git')}.git{query}", "/".join(path[2:])
     if host.endswith(".amazonaws.com") and path:
-        if bucket_first := re.fullmatch(r"([^.]+)\.(s3[^.]*\.amazonaws\.com)", host):
+        if bucket_first := re.fullmatch(S3_BUCKET_HOST, host):
             base = "/".join([bucket_first[2], bucket_first[1], *path])
-        elif regional := re.fullmatch(r"([^.]+)\.(s3\.[^.]+\.amazonaws\.com)", host):
-            base = "/".join([regional[2], regional[1], *path])
         return "s3", f"https://{base}{query}", ""
     if host.endswith(".googleapis.com") and len(path) >= 4:
         return "gcs", f"https://www.googleapis.com/{'/'.join(path)}{query}", ""

@@ -1,0 +1,168 @@
+"""Reads a module package from an OCI registry, checking every digest."""
+
+from __future__ import annotations
+
+import binascii
+import hashlib
+import re
+import subprocess
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+from urllib.parse import urlencode
+
+import msgspec
+from msgspec import Struct
+
+from berm.diagnostics import error
+from berm.install.cli_config import CliConfig
+from berm.install.files import explaining, read_source
+from berm.install.module_sources import take_parameters
+from berm.install.session import Session
+from berm.install.web import Refused, basic, bearer, invalid_response
+
+_MANIFEST_TYPE = "application/vnd.oci.image.manifest.v1+json"
+_ARTIFACT_TYPE = "application/vnd.opentofu.modulepkg"
+_DIGEST = r"sha256:[0-9a-f]{64}"
+
+
+class _Layer(Struct, rename="camel"):
+    media_type: str
+    digest: str
+
+
+class _Manifest(Struct, rename="camel"):
+    artifact_type: str = ""
+    layers: list[_Layer] = []
+
+
+class _Grant(Struct):
+    token: str = ""
+    access_token: str = ""
+
+
+class _Login(Struct):
+    """An `oci_credentials` block, or an entry of a Docker configuration file."""
+
+    username: str = ""
+    password: str = ""
+    auth: str = ""
+    access_token: str = ""
+    refresh_token: str = ""
+    docker_credentials_helper: str = ""
+
+
+class _Defaults(Struct):
+    discover_ambient_credentials: bool = True
+    docker_style_config_files: list[str] | None = None
+    docker_credentials_helper: str = ""
+
+
+class _DockerConfig(Struct, rename="camel"):
+    auths: dict[str, _Login] = {}
+    cred_helpers: dict[str, str] = {}
+    creds_store: str = ""
+
+
+class _HelperAnswer(Struct, rename="pascal"):
+    username: str
+    secret: str
+
+
+def download_module(url: str, archive: Path, session: Session) -> None:
+    address, parameters = take_parameters(url, "tag", "digest")
+    repository = re.fullmatch(r"oci://([^/?@]+)/([a-z0-9][a-z0-9._/-]*)", address)
+    reference = parameters.get("digest") or parameters.get("tag", "latest")
+    pattern = _DIGEST if "digest" in parameters else r"\w[\w.-]{0,127}"
+    if repository is None or len(parameters) > 1 or not re.fullmatch(pattern, reference):
+        raise error("Invalid module source address", "Write oci://HOST/REPOSITORY, with ?tag= or ?digest=sha256:.")
+    host, name = repository.groups()
+    base = f"https://{host}/v2/{name}"
+    authorization = ""
+    try:
+        reply = session.web.get(f"{base}/manifests/{reference}", accept=_MANIFEST_TYPE)
+    except Refused as refusal:
+        if refusal.status != 401:
+            raise
+        authorization = _authorize(session, host, name, refusal.headers.get("WWW-Authenticate", ""))
+        reply = session.web.get(f"{base}/manifests/{reference}", authorization, _MANIFEST_TYPE)
+    if "digest" in parameters:
+        _verify(reference, hashlib.sha256(reply.content).hexdigest())
+    manifest = reply.decode(_Manifest)
+    digests = [layer.digest for layer in manifest.layers if layer.media_type == "archive/zip"]
+    if manifest.artifact_type != _ARTIFACT_TYPE or len(digests) != 1 or not re.fullmatch(_DIGEST, digests[0]):
+        raise invalid_response(
+            reply.url, f"a module is an artifact of type {_ARTIFACT_TYPE} with one archive/zip layer"
+        )
+    _verify(digests[0], session.web.download(f"{base}/blobs/{digests[0]}", archive, name, authorization))
+
+
+def _verify(digest: str, actual: str) -> None:
+    if digest != f"sha256:{actual}":
+        raise error("Checksum mismatch", f"The registry sent other content than {digest}. It has been discarded.")
+
+
+def _authorize(session: Session, host: str, name: str, challenge: str) -> str:
+    login = _find_login(session.config, host, name)
+    if login.refresh_token and not login.access_token:
+        raise error("Unsupported OCI credentials", "Berm cannot use a refresh_token. Give a password or access_token.")
+    if login.access_token:
+        return bearer(login.access_token)
+    password = basic(login.username, login.password) if login.username else login.auth and f"Basic {login.auth}"
+    fields = dict(re.findall(r'(\w+)="([^"]*)"', challenge))
+    if not challenge.lower().startswith("bearer"):
+        return password
+    if not fields.get("realm", "").startswith("https://"):
+        raise invalid_response(f"https://{host}", "its token service does not use HTTPS")
+    query = urlencode({"service": fields.get("service", host), "scope": f"repository:{name}:pull"})
+    grant = session.web.get(f"{fields['realm']}?{query}", password).decode(_Grant)
+    return bearer(grant.token or grant.access_token)
+
+
+def _find_login(config: CliConfig, host: str, name: str) -> _Login:
+    """The login with the longest matching prefix. Among equals, the CLI configuration's comes first."""
+    try:
+        matching = [(prefix, login) for prefix, login in _logins(config) if f"{host}/{name}/".startswith(prefix)]
+        login = max(matching, key=lambda match: len(match[0]), default=("", _Login()))[1]
+        binascii.a2b_base64(login.auth, strict_mode=True)
+        return _ask_helper(config, login.docker_credentials_helper, host) if login.docker_credentials_helper else login
+    except (msgspec.DecodeError, ValueError):
+        raise error(
+            "Invalid OCI credentials", f"The settings or Docker configuration for {host} are malformed."
+        ) from None
+
+
+def _logins(config: CliConfig) -> Iterator[tuple[str, _Login]]:
+    blocks: dict[str, Any] = dict(config.oci_credentials)
+    defaults = msgspec.convert(blocks.pop("", {}), _Defaults)
+    yield from ((f"{prefix}/", msgspec.convert(block, _Login)) for prefix, block in blocks.items())
+    if defaults.docker_credentials_helper:
+        yield "", _Login(docker_credentials_helper=defaults.docker_credentials_helper)
+    for path in _docker_files(config, defaults):
+        if source := read_source(path):
+            docker = msgspec.json.decode(source.text, type=_DockerConfig)
+            yield from ((f"{host}/", _Login(docker_credentials_helper=h)) for host, h in docker.cred_helpers.items())
+            yield from ((f"{prefix}/", login) for prefix, login in docker.auths.items() if login.auth)
+            if docker.creds_store:
+                yield "", _Login(docker_credentials_helper=docker.creds_store)
+
+
+def _docker_files(config: CliConfig, defaults: _Defaults) -> list[Path]:
+    if not defaults.discover_ambient_credentials:
+        return []
+    if defaults.docker_style_config_files is not None:
+        return list(map(Path, defaults.docker_style_config_files))
+    environment = config.environment
+    bases = [environment.get("XDG_RUNTIME_DIR"), environment.get("XDG_CONFIG_HOME") or config.home / ".config"]
+    docker = Path(environment.get("DOCKER_CONFIG") or config.home / ".docker")
+    return [*[Path(base, "containers/auth.json") for base in bases if base], docker / "config.json"]
+
+
+def _ask_helper(config: CliConfig, helper: str, host: str) -> _Login:
+    with explaining("Credentials helper failed"):
+        command = [f"docker-credential-{helper}", "get"]
+        result = subprocess.run(command, input=host.encode(), capture_output=True, env=config.environment)
+    if result.returncode:
+        return _Login()  # This is how a helper says that it has nothing for the host.
+    answer = msgspec.json.decode(result.stdout, type=_HelperAnswer)
+    return _Login(answer.username, answer.secret)
