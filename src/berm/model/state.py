@@ -27,6 +27,8 @@ class StoredObject(Struct, frozen=True, kw_only=True, gc=False):
     tainted: bool = False
     create_before_destroy: bool = False
     flat_attributes: dict[str, str] | None = None
+    skip_destroy: bool = False
+    """OpenTofu's record of `lifecycle { destroy = false }`: the object is to be forgotten, never deleted."""
 
 
 class StoredOutput(Struct, frozen=True):

@@ -71,17 +71,6 @@ class Side(Protocol):
         """In any order. A missing one is not an error."""
 
 
-@runtime_checkable
-class Appendable(Protocol):
-    """A `Side` whose objects can grow, so that a journal needs no new object for each flush."""
-
-    def append(self, name: str, data: bytes) -> None:
-        """Creates the object if need be. The data outlives the process, but not yet a power cut."""
-
-    def sync(self, name: str) -> None:
-        """Make all that was appended durable."""
-
-
 class Slot(Protocol):
     """One workspace's state and lock, laid out as the peers lay them out."""
 
@@ -116,6 +105,18 @@ class Slot(Protocol):
 
     def holder(self) -> LockInfo | None:
         """None if the state is not locked, or the backend cannot tell. Its `id` is the one `unlock` takes."""
+
+
+@runtime_checkable
+class KeepsBackup(Protocol):
+    """A `Slot` whose place has no versions of its own, so that the state from before a command is kept beside it."""
+
+    @property
+    def backup_location(self) -> str: ...
+
+    def read_backup(self) -> bytes | None: ...
+
+    def write_backup(self, data: bytes) -> None: ...
 
 
 class Backend(Protocol):

@@ -1,0 +1,58 @@
+"""The documents of the last applies, kept with the journal and protected like the state. Their content is opaque."""
+
+from __future__ import annotations
+
+import re
+from contextlib import suppress
+
+from berm.diagnostics import BermError, error
+from berm.store.backends.protocol import Side
+from berm.store.encryption.cipher import PLAINTEXT, Cipher
+from berm.store.frames import damaged, frame, payloads
+from berm.store.sides import Sides
+
+_PREFIX = "history/"
+
+
+def add(sides: Sides, cipher: Cipher, run_id: str, document: bytes, limit: int) -> None:
+    if not re.fullmatch(r"[a-z0-9-]{1,80}", run_id):
+        raise ValueError(f"{run_id!r} cannot be a run id")
+    if limit:
+        sides.writable.put(_PREFIX + run_id, frame(cipher.seal(document)))
+    places = list(sides.named(_PREFIX))
+    kept = sorted({name for _, names in places for name in names}, reverse=True)[:limit]
+    for side, names in places:
+        if side is sides.writable and (expired := [name for name in names if name not in kept]):
+            side.delete(expired)
+
+
+def ids(sides: Sides) -> list[str]:
+    return sorted({name.removeprefix(_PREFIX) for _, names in sides.named(_PREFIX) for name in names})
+
+
+def read(sides: Sides, cipher: Cipher, run_id: str) -> bytes:
+    name = _PREFIX + run_id
+    for side, names in sides.named(_PREFIX):
+        if name in names:
+            return cipher.open(*_sealed(sides, side, name))
+    raise error("No such apply", f'The history has no apply "{run_id}". `berm history` lists those that it has.')
+
+
+def reseal(sides: Sides, cipher: Cipher) -> None:
+    """Protect every document as `cipher` now would. One that it cannot read is left as it is."""
+    for side, names in sides.named(_PREFIX):
+        for name in names:
+            opened = None
+            sealed = _sealed(sides, side, name)
+            with suppress(BermError):
+                opened = cipher.falling_back_to(PLAINTEXT).unseal(*sealed)
+            if opened and not opened.is_current:
+                side.put(name, frame(cipher.seal(opened.data)))
+
+
+def _sealed(sides: Sides, side: Side, name: str) -> tuple[bytes, str]:
+    """The stored document, and what messages call it."""
+    shown = f"The history entry {name.removeprefix(_PREFIX)} {sides.describe(side)}"
+    for payload in payloads(side.get(name) or b"", shown):
+        return payload, shown
+    raise damaged(shown)

@@ -1,0 +1,281 @@
+"""The peers' state file, version 4. Attributes pass through as raw JSON, which keeps a large state cheap."""
+
+from __future__ import annotations
+
+import re
+from typing import Annotated, Any, Literal
+
+import msgspec
+from msgspec import Meta, Raw, Struct
+
+from berm.diagnostics import BermError, error
+from berm.model.address_parsing import parse_module, parse_provider_address
+from berm.model.addresses import (
+    BUILTIN_PROVIDER,
+    OPENTOFU_REGISTRY,
+    Address,
+    ModuleInstance,
+    ProviderAddress,
+    key_order,
+    show_module,
+)
+from berm.model.state import Intent, State, StoredObject, StoredOutput
+from berm.values.core import BadValue, type_of
+from berm.values.json_codec import from_json, to_json
+from berm.values.types import type_from_json, type_to_json
+from berm.version import OPENTOFU_VERSION
+
+STATE_VERSION = 4
+_DOUBTS_VERSION = 1
+_ABSENT = Raw()
+_UNREADABLE = (msgspec.DecodeError, UnicodeError, RecursionError)
+
+_Natural = Annotated[int, Meta(ge=0)]
+_Name = Annotated[str, Meta(min_length=1)]
+
+
+class _Instance(Struct, omit_defaults=True, gc=False):
+    index_key: _Natural | str | None = None
+    status: Literal["", "tainted"] = ""
+    deposed: str = ""
+    provider: str = ""
+    schema_version: _Natural | None = None
+    attributes: Raw = _ABSENT
+    attributes_flat: dict[str, str] | None = None
+    sensitive_attributes: Raw = _ABSENT
+    identity_schema_version: _Natural | None = None
+    identity: Raw = _ABSENT
+    private: bytes | None = None
+    dependencies: tuple[str, ...] | None = None
+    create_before_destroy: bool = False
+    skip_destroy: bool = False
+
+
+class _Resource(Struct, omit_defaults=True, kw_only=True, gc=False):
+    module: str = ""
+    mode: Literal["managed", "data"]
+    type: _Name
+    name: _Name
+    provider: str = ""
+    instances: list[_Instance] | None
+
+
+class _Output(Struct, omit_defaults=True):
+    value: Raw
+    type: Any
+    sensitive: bool = False
+
+
+class _Doubts(Struct):
+    version: int
+    doubts: Raw
+
+
+class _Document(Struct, kw_only=True):
+    version: int
+    terraform_version: str | None = None
+    serial: _Natural = 0
+    lineage: str = ""
+    outputs: dict[str, _Output] | None = None
+    resources: list[_Resource] | None = None
+    check_results: list[Any] | None = None
+    berm: _Doubts | msgspec.UnsetType = msgspec.UNSET
+
+
+class Stamp(Struct, frozen=True):
+    """Which state this is. An encrypted state shows it too."""
+
+    lineage: str = ""
+    serial: int = 0
+
+
+class _Versioned(Struct):
+    version: int
+
+
+def without_bom(data: bytes) -> bytes:
+    return data.removeprefix(b"\xef\xbb\xbf")
+
+
+def read_stamp(data: bytes) -> Stamp | None:
+    try:
+        return msgspec.json.decode(without_bom(data), type=Stamp)
+    except _UNREADABLE:
+        return None
+
+
+def decode_state(data: bytes, name: str) -> State:
+    """`name` is what messages call the file."""
+    data = without_bom(data)
+    try:
+        document = msgspec.json.decode(data, type=_Document)
+    except _UNREADABLE as cause:
+        raise _undecodable(data, name, cause) from None
+    if document.version != STATE_VERSION:
+        raise _other_version(name, document.version)
+    state = State(lineage=document.lineage, serial=document.serial, check_results=document.check_results)
+    try:
+        for resource in document.resources or ():
+            _add_objects(resource, state.objects)
+        state.outputs = {key: _read_output(key, output) for key, output in (document.outputs or {}).items()}
+    except BermError as cause:
+        raise _corrupt(name, cause.diagnostics[0].detail) from None
+    if isinstance(document.berm, _Doubts):
+        state.doubts = _read_doubts(document.berm, name)
+    return state
+
+
+def encode_state(state: State) -> bytes:
+    """Doubts, if there are any, go under one extra top-level key, which the peers ignore."""
+    grouped: dict[tuple[ModuleInstance, Any, str, str], list[tuple[Address, StoredObject]]] = {}
+    for entry in state.objects.items():
+        address = entry[0]
+        grouped.setdefault((address.module, address.mode, address.type, address.name), []).append(entry)
+    providers: dict[ProviderAddress, str] = {}
+    resources = [_resource(*key, entries, providers) for key, entries in grouped.items()]
+    resources.sort(key=lambda resource: (resource.module, resource.mode, resource.type, resource.name))
+    document = _Document(
+        version=STATE_VERSION,
+        # The lower of the two peers' versions, so that no tool takes the state for a newer one's.
+        terraform_version=OPENTOFU_VERSION,
+        serial=state.serial,
+        lineage=state.lineage,
+        outputs={key: _output(state.outputs[key]) for key in sorted(state.outputs)},
+        resources=resources,
+        check_results=state.check_results,
+    )
+    if state.doubts:
+        document.berm = _Doubts(_DOUBTS_VERSION, Raw(msgspec.json.encode(list(state.doubts.values()))))
+    return msgspec.json.format(msgspec.json.encode(document)) + b"\n"
+
+
+def _add_objects(resource: _Resource, objects: dict[Address, StoredObject]) -> None:
+    module = parse_module(resource.module)
+    shared = _provider(resource.provider) if resource.provider else None
+    for instance in resource.instances or ():
+        address = Address(module, resource.mode, resource.type, resource.name, instance.index_key, instance.deposed)
+        provider = _provider(instance.provider) if instance.provider else shared
+        attributes = _present(instance.attributes)
+        if address in objects:
+            raise error("", f"It lists {address} twice.")
+        if provider is None:
+            raise error("", f"It names no provider for {address}.")
+        if not attributes and instance.attributes_flat is None:
+            attributes = b"{}"
+        if attributes[:1] not in b"{":
+            raise error("", f"The attributes of {address} are not an object.")
+        objects[address] = StoredObject(
+            provider=provider,
+            attributes=attributes,
+            schema_version=instance.schema_version or 0,
+            sensitive_attributes=_present(instance.sensitive_attributes) or b"[]",
+            private=instance.private or b"",
+            identity=_present(instance.identity),
+            identity_version=instance.identity_schema_version or 0,
+            dependencies=instance.dependencies or (),
+            tainted=instance.status == "tainted",
+            create_before_destroy=instance.create_before_destroy,
+            flat_attributes=None if attributes else instance.attributes_flat,
+            skip_destroy=instance.skip_destroy,
+        )
+
+
+def _present(raw: Raw) -> bytes:
+    text = bytes(raw)
+    return b"" if text == b"null" else text
+
+
+def _provider(text: str) -> ProviderAddress:
+    # Terraform 0.12 wrote only the type: `provider.aws.west`.
+    if "[" not in text and (old := re.fullmatch(r"((?:module\.[^.]+\.)*provider)\.([^.]+)(.*)", text.replace(" ", ""))):
+        source = BUILTIN_PROVIDER if old[2] == BUILTIN_PROVIDER.type else f"{OPENTOFU_REGISTRY}/-/{old[2]}"
+        text = f'{old[1]}["{source}"]{old[3]}'
+    return parse_provider_address(text)
+
+
+def _read_output(name: str, output: _Output) -> StoredOutput:
+    try:
+        return StoredOutput(from_json(bytes(output.value), type_from_json(output.type)), output.sensitive)
+    except (BadValue, ValueError, TypeError, RecursionError):
+        raise error("", f'The value of the output "{name}" does not fit the type stored with it.') from None
+
+
+def _read_doubts(stored: _Doubts, name: str) -> dict[str, Intent]:
+    if stored.version != _DOUBTS_VERSION:
+        raise error("Unsupported state file format", f"A newer Berm left unfinished steps in {name}. Upgrade Berm.")
+    try:
+        return {intent.id: intent for intent in msgspec.json.decode(stored.doubts, type=list[Intent])}
+    except _UNREADABLE as cause:
+        raise _corrupt(name, f'Its "berm" key is damaged: {cause}.') from None
+
+
+def _resource(
+    module: ModuleInstance,
+    mode: Literal["managed", "data"],
+    type_name: str,
+    name: str,
+    entries: list[tuple[Address, StoredObject]],
+    providers: dict[ProviderAddress, str],
+) -> _Resource:
+    if len(entries) > 1:
+        entries.sort(key=lambda entry: (key_order(entry[0].key), entry[0].deposed))
+    # The format has one provider configuration for a whole resource. Only the key of a `for_each` one may vary.
+    shared = entries[0][1].provider
+    instances = []
+    for address, stored in entries:
+        instances.append(
+            _Instance(
+                address.key,
+                "tainted" if stored.tainted else "",
+                address.deposed,
+                "" if shared.key is None else str(stored.provider),
+                stored.schema_version,
+                Raw(stored.attributes) if stored.attributes else _ABSENT,
+                stored.flat_attributes,
+                Raw(stored.sensitive_attributes),
+                stored.identity_version if stored.identity else None,
+                Raw(stored.identity) if stored.identity else _ABSENT,
+                stored.private or None,
+                stored.dependencies or None,
+                stored.create_before_destroy,
+                stored.skip_destroy,
+            )
+        )
+    if shared not in providers:
+        providers[shared] = str(shared) if shared.key is None else ""
+    shown = show_module(module) if module else ""
+    return _Resource(
+        module=shown, mode=mode, type=type_name, name=name, provider=providers[shared], instances=instances
+    )
+
+
+def _output(output: StoredOutput) -> _Output:
+    return _Output(Raw(to_json(output.value)), type_to_json(type_of(output.value)), output.sensitive)
+
+
+def _undecodable(data: bytes, name: str, cause: Exception) -> BermError:
+    if isinstance(cause, RecursionError):
+        return _corrupt(name, "It is nested too deeply.")
+    if not isinstance(cause, msgspec.ValidationError):
+        offset = re.search(r"\(byte (\d+)\)", str(cause))
+        line = data.count(b"\n", 0, int(offset[1]) if offset else len(data)) + 1
+        return _corrupt(name, f"It is not complete JSON in UTF-8 (line {line}): {cause}.")
+    try:
+        version = msgspec.json.decode(data, type=_Versioned).version
+    except _UNREADABLE:
+        version = STATE_VERSION
+    return _corrupt(name, f"{cause}.") if version == STATE_VERSION else _other_version(name, version)
+
+
+def _other_version(name: str, version: int) -> BermError:
+    advice = (
+        "Run `apply -refresh-only` once with Terraform or OpenTofu, which upgrades it."
+        if version < STATE_VERSION
+        else "A newer program wrote it. Upgrade Berm."
+    )
+    detail = f"{name} is a state of version {version}, and Berm reads version {STATE_VERSION}. {advice}"
+    return error("Unsupported state file format", detail)
+
+
+def _corrupt(name: str, problem: str) -> BermError:
+    return error("Invalid state file", f"{name} is not a valid state. {problem} Repair it, or restore an earlier copy.")
