@@ -64,6 +64,7 @@ class Tuple(list[Value]):
 class Object(dict[str, Value]):
     cached_type: Type | None = None
     cached_traits: int | None = None
+    cached_msgpack: tuple[Type, bytes] | None = None
 
 
 class List(list[Value]):

@@ -1,0 +1,1 @@
+"""Provider binaries, over plugin protocols 5 and 6."""
