@@ -7,6 +7,7 @@ import pytest
 
 from tests.lab.commands import Command
 from tools.compare.differences import find_differences
+from tools.compare.documents import with_unannounced_unknowns
 from tools.compare.session import compare
 from tools.compare.unknowns import hide_unknowns
 
@@ -117,3 +118,10 @@ def test_differences(expected, actual, paths):
 )
 def test_only_unknowns_are_hidden(value, planned, unknown, hidden):
     assert hide_unknowns(value, planned, unknown) == hidden
+
+
+def test_a_planned_null_is_unknown_only_if_the_provider_filled_it_in():
+    plan = {"resources": {"a.b": {"after": {"ids": None, "tags": None, "n": 1}, "after_unknown": {"id": True}}}}
+    instance = {"attributes": {"id": "x", "ids": ["y"], "tags": {}, "n": 2}}
+    state = {"resources": [{"mode": "managed", "type": "a", "name": "b", "instances": [instance]}]}
+    assert with_unannounced_unknowns(plan, state)["resources"]["a.b"]["after_unknown"] == {"id": True, "ids": True}

@@ -23,6 +23,7 @@ def parse_options():
     add("--candidate", default="berm", metavar="PROGRAM", help="berm (default), tofu, terraform or a path")
     add("--reference", default="tofu", metavar="PROGRAM", help="the same (default: tofu)")
     add("--timeout", type=float, default=600, metavar="SECONDS", help="for each command (default: 600)")
+    add("--retries", type=int, default=0, metavar="N", help="start again after a failed command, and say so")
     add("--most", type=int, default=20, metavar="N", help="differences to print for each configuration (default: 20)")
     options = parser.parse_args()
     options.cases = list(select_cases(parser, options))
@@ -57,7 +58,11 @@ def main():
             for name in (options.candidate, options.reference)
         )
         for name, directory, level, arguments in options.cases:
-            differences = compare(directory, candidate, reference, level=level, arguments=arguments, moto=moto)
+            for retries_left in reversed(range(max(0, options.retries) + 1)):
+                differences = compare(directory, candidate, reference, level=level, arguments=arguments, moto=moto)
+                if not (retries_left and differences and differences[-1].stage == "command"):
+                    break
+                print(f"{name} ({level}): starting again\n{textwrap.indent(str(differences[-1]), '  ')}", flush=True)
             differing += bool(differences)
             print(f"{name} ({level}): {f'differences: {len(differences)}' if differences else 'same'}")
             for difference in differences[: options.most]:

@@ -36,19 +36,28 @@ def actions_only(facts):
     return {kind: {key: entry["actions"] for key, entry in entries.items()} for kind, entries in facts.items()}
 
 
+def with_unannounced_unknowns(plan, state):
+    """Providers on the old SDK may plan null and then fill in a value. Count what `state` shows of that as unknown."""
+    resources = dict(plan["resources"])
+    for key, _, instance in _objects(state):
+        planned = resources.get(key, {}).get("after") or {}
+        filled = {name: True for name, value in planned.items() if value is None and instance["attributes"].get(name)}
+        if filled:
+            resources[key] = resources[key] | {"after_unknown": resources[key].get("after_unknown", {}) | filled}
+    return plan | {"resources": resources}
+
+
 def state_facts(state, plan):
     """`plan` is the reference's `plan_facts`: of a value that was unknown there, only the kind is kept."""
     resources = {}
-    for resource in state.get("resources") or ():
-        for instance in resource["instances"]:
-            key = _object_key(_address(resource, instance), instance)
-            resources[key] = _pick(instance, ("schema_version", "status", "private")) | {
-                "provider": _without_host(resource["provider"]),
-                "attributes": _attributes(resource, instance, plan["resources"].get(key, {})),
-                "dependencies": sorted(instance.get("dependencies") or ()),
-                "sensitive_attributes": _unordered(instance.get("sensitive_attributes")),
-                "create_before_destroy": instance.get("create_before_destroy", False),
-            }
+    for key, resource, instance in _objects(state):
+        resources[key] = _pick(instance, ("schema_version", "status", "private")) | {
+            "provider": _without_host(resource["provider"]),
+            "attributes": _attributes(resource, instance, plan["resources"].get(key, {})),
+            "dependencies": sorted(instance.get("dependencies") or ()),
+            "sensitive_attributes": _unordered(instance.get("sensitive_attributes")),
+            "create_before_destroy": instance.get("create_before_destroy", False),
+        }
     outputs = {}
     for name, output in (state.get("outputs") or {}).items():
         change = plan["outputs"].get(name, {})
@@ -62,6 +71,12 @@ def state_facts(state, plan):
         for result in state.get("check_results") or ()
     }
     return {"version": state["version"], "resources": resources, "outputs": outputs, "check_results": checks}
+
+
+def _objects(state):
+    for resource in state.get("resources") or ():
+        for instance in resource["instances"]:
+            yield _object_key(_address(resource, instance), instance), resource, instance
 
 
 def _attributes(resource, instance, change):

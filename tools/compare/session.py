@@ -9,7 +9,7 @@ from pathlib import Path
 
 from tests.lab.commands import CommandFailed
 from tools.compare.differences import Difference, find_differences
-from tools.compare.documents import actions_only, load, plan_facts, state_facts
+from tools.compare.documents import actions_only, load, plan_facts, state_facts, with_unannounced_unknowns
 from tools.configurations import copy_configuration, network_regions
 from tools.scratch_lab import PLAIN_STATE
 
@@ -47,6 +47,7 @@ class _Session:
         self.differences = []
         self.step = ""
         self._expected = {}
+        self._unknowns = None
 
     def take_turn(self, owner, other, *, owner_is_reference):
         self.step = f"{owner.name} on a fresh copy"
@@ -93,7 +94,9 @@ class _Session:
     def _state(self, command):
         path = command.directory / "terraform.tfstate"
         state = load(path.read_bytes()) if path.exists() else {"version": None}
-        return state_facts(state, self._expected["plan"])
+        # Only the reference, whose state comes first, decides what may differ.
+        self._unknowns = self._unknowns or with_unannounced_unknowns(self._expected["plan"], state)
+        return state_facts(state, self._unknowns)
 
     def _record(self, stage, facts):
         """The reference goes first, so the first facts of a stage are the expected ones."""

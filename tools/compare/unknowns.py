@@ -1,6 +1,6 @@
 """Tells the values that may differ between two applies from those that may not.
 
-A value may differ only if the plan called it unknown, and even then its kind must match. A wrong value that was
+A value may differ only if the plan did not know it, and even then its kind must match. A wrong value that was
 computed from such a one is still caught, by the other tool's second plan on the same state.
 """
 
