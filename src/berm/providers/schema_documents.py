@@ -1,4 +1,4 @@
-"""A provider's schema, read from its entry in `providers schema -json`. Plugins and built-in providers both give one."""
+"""A schema, read from its entry in `providers schema -json`. Plugins and built-in providers both give one."""
 
 from __future__ import annotations
 

@@ -117,7 +117,7 @@ def _pack_unknown(value: Unknown) -> Ext:
             known[of_length] = bound
     if not known or value.type is DYNAMIC:
         return _UNREFINED
-    payload = _pack(known)
+    payload = msgspec.msgpack.encode(known)
     if len(payload) > _MAX_REFINEMENT_BYTES:
         return _pack_unknown(Unknown(value.type, value.not_null))
     return Ext(_REFINED, payload)

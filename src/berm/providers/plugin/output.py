@@ -66,4 +66,5 @@ class Output:
 def _is_stack_line(line: bytes) -> bool:
     """Other threads go on logging while a panic is printed."""
     is_call = line.endswith(b")") and b" " not in line.partition(b"(")[0]
-    return is_call or line.startswith((b"goroutine ", b"[signal ", b"created by ")) or (b".go:" in line and line[0] == 9)
+    is_place = line.startswith(b"\t") and b".go:" in line
+    return is_call or is_place or line.startswith((b"goroutine ", b"[signal ", b"created by "))
