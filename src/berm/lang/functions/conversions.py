@@ -13,13 +13,19 @@ _ANYTHING = takes(null=True, unknown=True, untyped=True, marked=True)
 
 
 def _define_conversion(target: Type) -> None:
-    @FUNCTIONS.define(target, name=f"to{target.kind}", nullable=True, v=_ANYTHING)
     def to_type(value: Value) -> Value:
         try:
             return convert(value, target)
         except BadValue as failure:
             what = f'"{value}"' if type(value) is str else type_of(value).friendly_name
             raise ArgumentError(0, f"cannot convert {what} to {target.friendly_name}: {failure}") from None
+
+    def checked_type(value: Unknown) -> Type:
+        to_type(value)
+        return target
+
+    parameter = takes(null=True, untyped=True, marked=True)
+    FUNCTIONS.define(checked_type, name=f"to{target.kind}", nullable=True, v=parameter)(to_type)
 
 
 for _target in (STRING, NUMBER, BOOL, list_of(DYNAMIC), set_of(DYNAMIC), map_of(DYNAMIC)):
@@ -37,7 +43,7 @@ def nonsensitive(value: Value) -> Value:
     return mark(value, marks & ~SENSITIVE)
 
 
-@FUNCTIONS.define(BOOL, nullable=True, value=_ANYTHING)
+@FUNCTIONS.define(BOOL, value=_ANYTHING)
 def issensitive(value: Value) -> Value:
     value, marks = unmark(value)
     if marks & SENSITIVE:

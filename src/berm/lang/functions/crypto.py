@@ -33,7 +33,7 @@ for _algorithm in ("sha256", "sha512"):
     _define_hash(f"base64{_algorithm}", _algorithm, to_base64)
 
 
-@FUNCTIONS.define(STRING, variadic=True, impure=True, nullable=True, str_=STRING, cost=NUMBER)
+@FUNCTIONS.define(STRING, variadic=True, impure=True, str_=STRING, cost=NUMBER)
 def bcrypt(host: Host, text: str, *costs: Value) -> Value:
     if not host.applying:
         return STRING.unknown
@@ -75,7 +75,7 @@ def _uuid_text(content: bytes | bytearray) -> str:
     return f"{digits[:8]}-{digits[8:12]}-{digits[12:16]}-{digits[16:20]}-{digits[20:32]}"
 
 
-@FUNCTIONS.define(STRING, impure=True, nullable=True)
+@FUNCTIONS.define(STRING, impure=True)
 def uuid(host: Host) -> Value:
     return _uuid_text(os.urandom(16)) if host.applying else STRING.unknown
 

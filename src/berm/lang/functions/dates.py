@@ -109,7 +109,7 @@ def timecmp(first: str, second: str) -> int:
     return (left > right) - (left < right)
 
 
-@FUNCTIONS.define(STRING, impure=True, nullable=True)
+@FUNCTIONS.define(STRING, impure=True)
 def timestamp(host: Host) -> Value:
     return datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ") if host.applying else STRING.unknown
 

@@ -173,7 +173,9 @@ def formatlist(template: str, *arguments: Value) -> Value:
     for position, argument in enumerate(arguments, 1):
         if type(argument) is Unknown:
             unknown |= argument.type is DYNAMIC or argument.type.kind in SEQUENCE_KINDS
-        elif type(argument) is Set and not has_known_length(argument):
+            if argument.type.kind == "tuple":
+                argument = list(argument.type.elements)
+        if type(argument) is Set and not has_known_length(argument):
             unknown = True
         elif isinstance(argument, list):
             if count not in (None, len(argument)):

@@ -6,7 +6,7 @@ import os
 import posixpath
 import re
 from collections.abc import Iterator
-from itertools import islice
+from itertools import islice, pairwise
 from unicodedata import normalize
 
 from berm.lang.functions.signature import ArgumentError
@@ -37,7 +37,7 @@ def _alternatives(tokens: list[str]) -> Iterator[str]:
         if depth == 0 or (depth == 1 and tokens[position] == ","):
             cuts.append(position)
         if depth == 0:
-            for before, after in zip(cuts, cuts[1:], strict=False):
+            for before, after in pairwise(cuts):
                 yield from _alternatives(tokens[:start] + tokens[before + 1 : after] + tokens[position + 1 :])
             return
     raise ArgumentError(1, 'the pattern has a "{" that is never closed')

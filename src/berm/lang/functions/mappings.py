@@ -5,7 +5,7 @@ from __future__ import annotations
 from berm.lang.functions.signature import ArgumentError, Catalogue, takes
 from berm.values.convert import convert
 from berm.values.core import UNKNOWN, BadValue, List, Map, Object, Tuple, Value, traits, type_of
-from berm.values.marks import mark, unmark
+from berm.values.marks import bare, mark, unmark
 from berm.values.types import (
     DYNAMIC,
     MAPPING_KINDS,
@@ -56,35 +56,36 @@ def values(mapping: Value) -> Value:
     return mark(List(items, mapping.element) if type(mapping) is Map else Tuple(items), marks)
 
 
+def _looked_up_type(mapping: Value, key: Value, *defaults: Value) -> Type:
+    of = _mapping_type(mapping)
+    if of.kind == "map":
+        return type_of(lookup(Map({"": of.element.unknown}, of.element), "", *defaults))
+    if type(key) is Unknown:
+        return DYNAMIC
+    return type_of(lookup(Object({name: part.unknown for name, part in of.attributes.items()}), key, *defaults))
+
+
 @FUNCTIONS.define(
-    DYNAMIC,
+    _looked_up_type,
     variadic=True,
     nullable=True,
-    inputMap=takes(unknown=True, marked=True),
-    key=takes(STRING, unknown=True),
+    inputMap=takes(marked=True),
+    key=takes(STRING, marked=True),
     default=takes(null=True, unknown=True, untyped=True, marked=True),
 )
 def lookup(mapping: Value, key: Value, *defaults: Value) -> Value:
     if len(defaults) > 1:
         raise BadValue("too many arguments: it takes two or three")
-    mapping, marks = unmark(mapping)
-    if type(mapping) is not Object and (of := _mapping_type(mapping)).kind == "map":
+    (mapping, marks), (key, key_marks) = unmark(mapping), unmark(key)
+    if type(mapping) is not Object:
+        element = _mapping_type(mapping).element
         try:
-            defaults = tuple([convert(default, of.element) for default in defaults])
+            defaults = tuple([convert(default, element) for default in defaults])
         except BadValue:
             raise ArgumentError(2, "the default value must have the same type as the map elements") from None
-        if type(mapping) is Unknown or type(key) is Unknown:
-            return mark(of.element.unknown, marks)
-    elif type(key) is Unknown:
-        return mark(DYNAMIC.unknown, marks)
-    elif type(mapping) is Unknown:
-        defaults = tuple([type_of(default).unknown for default in defaults])
-        mapping = {name: part.unknown for name, part in mapping.type.attributes.items()}
-    if key in mapping:
-        return mark(mapping[key], marks)
-    if not defaults:
+    if key not in mapping and not defaults:
         raise ArgumentError(1, f'there is no key "{key}", and no default was given')
-    return mark(defaults[0], marks)
+    return mark(mapping[key] if key in mapping else defaults[0], marks | key_marks)
 
 
 def _merged_type(*mappings: Value) -> Type:
@@ -105,19 +106,27 @@ def _merged_type(*mappings: Value) -> Type:
 
 @FUNCTIONS.define(_merged_type, variadic=True, maps=takes(null=True, untyped=True, marked=True))
 def merge(*given: Value) -> Value:
-    result, marks, elements = Object(), 0, set()
-    for position, mapping in enumerate(given):
+    result, marks = Object(), 0
+    for mapping in given:
         mapping, own = unmark(mapping)
-        if type(mapping) is Object or mapping is DYNAMIC.null:
-            elements.add(None)
-        else:
-            of = _mapping_type(mapping, position)
-            elements.add(of.element if of.kind == "map" else None)
-        if type(mapping) is not Null:
+        if isinstance(mapping, dict):
             result.update(mapping)
             marks |= own
-    element = elements.pop() if len(elements) == 1 else None
-    return mark(Map(result, element) if element else result, marks)
+        elif type(mapping) is not Null and mapping != []:
+            raise BadValue(f"arguments must be maps or objects, but have {type_of(mapping).friendly_name}")
+    if all(type(mapping) is Object for mapping in given):
+        return result
+    # The peers stop checking types at the first plain null, so even an empty tuple may follow one.
+    for position, mapping in enumerate(given):
+        if type_of(mapping) is DYNAMIC:
+            return mark(result, marks)
+        _mapping_type(mapping, position)
+    first, *others = set(map(type_of, given))
+    if others:
+        return mark(result, marks)
+    if first.kind == "object" and first.attributes and not result:
+        raise BadValue("all the objects are null")
+    return mark(Map(result, first.element) if first.kind == "map" else result, marks)
 
 
 @FUNCTIONS.define(_LISTS_BY_KEY, values=takes(_LISTS_BY_KEY, whole=True))
@@ -142,9 +151,12 @@ def _zipped_type(names: Value, items: Value) -> Type:
     return type_of(zipmap(names, Tuple([part.unknown for part in of.elements])))
 
 
-@FUNCTIONS.define(_zipped_type, keys=takes(list_of(STRING), whole=True), values=takes(marked=True))
-def zipmap(names: List, items: Value) -> Value:
+@FUNCTIONS.define(_zipped_type, keys=takes(list_of(STRING), marked=True), values=takes(marked=True))
+def zipmap(names: Value, items: Value) -> Value:
     items, marks = unmark(items)
+    if traits(names) & UNKNOWN:
+        return mark(_zipped_type(names, items).unknown, marks | unmark(names)[1])
+    names, marks = bare(names), marks | traits(names)
     if type(items) is not Tuple:
         _zipped_type(names, items)
     if len(names) != len(items):

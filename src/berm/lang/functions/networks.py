@@ -104,8 +104,8 @@ def cidrsubnets(prefix: str, *extras: Value) -> List:
     result, free = List((), STRING), network.first
     for index, extra in enumerate(extras, 1):
         subnet = _extended(network, extra, index)
-        if extra < 1:
-            raise ArgumentError(index, "must extend prefix by at least one bit")
+        if not 1 <= extra <= 32:
+            raise ArgumentError(index, "must extend prefix by 1 to 32 bits")
         first = free + -free % subnet.size
         free = first + subnet.size
         if free > network.first + network.size:

@@ -6,6 +6,7 @@ import math
 from decimal import Decimal
 from functools import reduce
 
+from berm.lang.functions.go_floats import natural_log, power
 from berm.lang.functions.signature import ArgumentError, Catalogue, takes, whole_number
 from berm.values.convert import convert
 from berm.values.core import BadValue, List, Value
@@ -63,25 +64,17 @@ def _float(number: Number, index: int) -> float:
     return result
 
 
-def _natural_log(number: float) -> float:
-    return math.log(number) if number > 0 else -math.inf if number == 0 else math.nan
-
-
 @FUNCTIONS.define(NUMBER, num=NUMBER, base=NUMBER)
 def log(number: Number, base: Number) -> Number:
-    dividend, divisor = _natural_log(_float(number, 0)), _natural_log(_float(base, 1))
+    dividend, divisor = natural_log(_float(number, 0)), natural_log(_float(base, 1))
     return from_float(dividend / divisor if divisor else dividend * math.inf)
 
 
 @FUNCTIONS.define(NUMBER, num=NUMBER, power=NUMBER)
-def pow_(number: Number, power: Number) -> Number:
-    base, exponent = _float(number, 0), _float(power, 1)
-    try:
-        return from_float(math.pow(base, exponent))
-    except OverflowError:
-        return from_float(-math.inf if base < 0 and exponent % 2 == 1 else math.inf)
-    except ValueError:
-        return from_float(math.nan if base else math.inf)
+def pow_(base: Number, exponent: Number) -> Number:
+    result = power(_float(base, 0), _float(exponent, 1))
+    # A large power of two, as in IPv6 arithmetic, keeps all its digits.
+    return int(result) if result > 1 and math.frexp(result)[0] == 0.5 else from_float(result)
 
 
 def _parsed_type(text: Value, _: Value) -> Type:

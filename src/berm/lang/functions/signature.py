@@ -95,6 +95,8 @@ class Function(Struct, frozen=True):
                 result = self.body(host, *arguments) if self.hosted else self.body(*arguments)
         except (BadValue, BermError) as failure:
             raise _reported(failure, parameters, arguments) from None
+        except RecursionError:
+            raise BadValue("a value is nested too deeply") from None
         return self._finished(result) if type(result) is not str or not result.isascii() else result
 
     def _parameters_for(self, count: int) -> tuple[Parameter, ...]:

@@ -100,7 +100,7 @@ class _Reader:
         for event in self._children():
             key = self._node(event, depth)
             value = self._node(next(self._events), depth)
-            if key == "<<" and not getattr(event, "style", None):
+            if key == "<<":
                 if type(value) is not Object:
                     raise _fault(event, "only a mapping can be merged into a mapping")
                 result.update(value)
@@ -121,7 +121,9 @@ def _scalar(text: str, tag: str, style: str) -> Value:
         return text
     if tag not in ("", "str", "bool", "int", "float", "null", "timestamp"):
         raise BadValue(f'unsupported tag "{tag}"')
-    if tag == "str" or style in ("'", '"'):
+    if style in ("|", ">") and not text:
+        return STRING.null
+    if tag == "str" or style:
         return text
     if text in _WORDS:
         return _WORDS[text]

@@ -13,7 +13,6 @@ from berm.values.types import STRING, Null
 
 FUNCTIONS = Catalogue()
 
-_INFINITIES = {"+Inf": "+.Inf", "-Inf": "-.Inf"}
 _DOCUMENT_END = "\n...\n"
 
 
@@ -33,7 +32,7 @@ def _events(value: Value) -> Iterator[yaml.Event]:
         yield yaml.ScalarEvent(None, None, (True, True), value, style="|" if "\n" in value else '"')
     else:
         text = "null" if type(value) is Null else convert(value, STRING)
-        yield yaml.ScalarEvent(None, None, (True, True), _INFINITIES.get(text, text))
+        yield yaml.ScalarEvent(None, None, (True, True), text)
 
 
 @FUNCTIONS.define(STRING, nullable=True, value=takes(null=True, untyped=True, whole=True))
