@@ -94,7 +94,7 @@ def _drift(plan: Plan, writer: ChangeWriter, concise: bool) -> Iterator[str]:
     if not drift:
         return
     colors = writer.colors
-    yield f"{colors.bold}{colors.cyan}Note:{colors.reset}{colors.bold} Objects have changed outside of Berm{colors.reset}\n"
+    yield f"{colors.bold}{colors.cyan}Note:{colors.reset} Objects have changed outside of Berm\n"
     if concise:
         verbs = {"delete": "has been deleted", "no-op": "has moved"}
         yield "".join(
@@ -106,7 +106,7 @@ def _drift(plan: Plan, writer: ChangeWriter, concise: bool) -> Iterator[str]:
     if plan.options.mode == "refresh-only":
         yield "This is a refresh-only plan: applying it records these changes in the state, and undoes none of them.\n"
     else:
-        yield "The plan below may undo or respond to these changes, unless the configuration has them or ignores them.\n"
+        yield "The plan below may undo or respond to these changes, unless the configuration has or ignores them.\n"
         yield f"{colors.dim}{'─' * 77}{colors.reset}\n"
 
 
