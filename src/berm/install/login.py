@@ -48,7 +48,7 @@ def login(
     open_browser: Callable[[str], object] = webbrowser.open,
     progress: Progress = silent,
 ) -> str:
-    """Returns where the token was stored. `ask_token` prompts, without echo, on a host whose tokens are made by hand."""
+    """Returns where the token was stored. `ask_token` prompts, without echo, where tokens are made by hand."""
     host = _valid_host(hostname)
     with Session(cli_config, progress) as session:
         session.credentials.file_for(host)

@@ -27,7 +27,7 @@ def verify_signature(document: bytes, signature: bytes, armored_keys: Sequence[s
             keys = pysequoia.Cert.split_bytes(armored.encode(), policy=policy)
             result = pysequoia.verify(
                 bytes=document,
-                store=lambda _, keys=keys: keys,  # type: ignore[misc]
+                store=lambda _, keys=keys: keys,
                 signature=pysequoia.Sig.from_bytes(signature),
                 policy=policy,
             )
