@@ -4,6 +4,7 @@ import contextlib
 import http.client
 import sys
 import zlib
+from pathlib import Path
 
 from tests.lab.servers import LOOPBACK, accepts_connections, free_port, serve
 
@@ -65,7 +66,7 @@ class Moto:
 def run_moto(lab):
     port = free_port()
     with serve(
-        [sys.executable, "-m", "moto.server", "-H", LOOPBACK, "-p", str(port)],
+        [sys.executable, "-P", Path(__file__).with_name("moto_server.py"), "-H", LOOPBACK, "-p", str(port)],
         env=lab.bare_environment() | {"MOTO_IAM_LOAD_MANAGED_POLICIES": "true"},
         log=lab.scratch / f"moto-{port}.log",
         ready=lambda: accepts_connections(port),
