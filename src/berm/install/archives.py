@@ -64,7 +64,7 @@ def unpack(archive: Path, extension: str, destination: Path) -> dict[str, str]:
                 mode = 0o777 if entry.mode & 0o111 else 0o666
                 with open(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, mode), "wb") as file:
                     digests[entry.name] = _digest(entry.content, file)
-    _make_links(links, Path(os.path.realpath(destination)))
+        _make_links(links, Path(os.path.realpath(destination)))
     return digests
 
 
@@ -104,6 +104,8 @@ def _entries(archive: Path, extension: str) -> Iterator[Iterator[_Entry]]:
     try:
         with closing(_zip_entries(archive) if extension == "zip" else _tar_entries(archive)) as entries:
             yield _within_limits(entries)
+    except (FileExistsError, IsADirectoryError, NotADirectoryError) as cause:
+        raise _refusal("Two of its entries claim the same place.") from cause
     except (*damage, KeyError) as cause:
         raise _refusal(f"It is damaged, or is not a {extension} file.") from cause
 

@@ -93,6 +93,8 @@ class InstalledProviders:
         if executable is None:
             detail = f'There is no package for {source} {lock.version} in {self._data_directory}. Run "berm init".'
             raise error("Required plugins are not installed", detail)
+        if not os.access(executable, os.X_OK):
+            raise error("Required plugins are not installed", f'{executable} is not executable. Run "berm init".')
         with explaining("Failed to verify provider package"):
             if lock.hashes and not lock.accepts(package_hashes(package, self._cache_directory)):
                 raise error(

@@ -18,7 +18,7 @@ from berm.diagnostics import error
 from berm.install import archives, git
 from berm.install.cli_config import CliConfig
 from berm.install.files import staging
-from berm.install.module_sources import RemoteSource, parse_remote_source, redact, take_parameters
+from berm.install.module_sources import RemoteSource, parse_remote_source, redact, split_subdirectory, take_parameters
 from berm.install.session import Session
 
 if TYPE_CHECKING:
@@ -58,7 +58,10 @@ def location_from(base_url: str, location: str) -> RemoteSource:
     """The source that a server points to. A server may not point at this machine's files."""
     from berm.install.web import resolve
 
-    source = parse_remote_source(resolve(base_url, location) if location.startswith(("/", "./", "../")) else location)
+    if location.startswith(("/", "./", "../")):
+        reference, subdirectory = (location, "") if location.startswith("//") else split_subdirectory(location)
+        return RemoteSource("", resolve(base_url, reference), subdirectory)
+    source = parse_remote_source(location)
     if source.method == "file":
         raise error("Invalid module source address", f"{redact(base_url)} points to a local file, which is refused.")
     return source

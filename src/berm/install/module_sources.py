@@ -58,7 +58,7 @@ def normalize_local(source: str) -> str:
 
 def parse_module_source(source: str, default_registry: str) -> RegistrySource | RemoteSource:
     """Any source but a local one."""
-    package, subdirectory = _split_subdirectory(source)
+    package, subdirectory = split_subdirectory(source)
     match = re.fullmatch(_REGISTRY_ADDRESS, package)
     if match and match[1] not in _GIT_HOSTS:
         return RegistrySource(normalize_host(match[1] or default_registry), match[2], subdirectory)
@@ -68,7 +68,7 @@ def parse_module_source(source: str, default_registry: str) -> RegistrySource | 
 def parse_remote_source(source: str) -> RemoteSource:
     if not source.isprintable():
         raise _invalid(source, "It contains a control character.")
-    package, subdirectory = _split_subdirectory(source)
+    package, subdirectory = split_subdirectory(source)
     forced = re.match(r"([A-Za-z0-9]+)::(.*)", package)
     method, address = forced.groups() if forced else ("", package)
     if not re.match(r"[A-Za-z][A-Za-z0-9+.-]*://", address):
@@ -97,7 +97,7 @@ def redact(text: str) -> str:
         kept = "&".join(pair for pair in query[1].split("&") if pair.startswith(("ref=", "tag=", "digest=")))
         return f"?{kept}" if kept else ""
 
-    text = re.sub(r"(?<=://)(?!git@)[^/\s]*@", "", text)
+    text = re.sub(r"(?<=://)(?!git@)(?:[^/\s]*|[^/\s:]*:(?!\d+/)\S*)@", "", text)
     return re.sub(r"\?([^\s'\"]+)", harmless, text)
 
 
@@ -111,7 +111,7 @@ def take_parameters(url: str, *names: str) -> tuple[str, dict[str, str]]:
     return base + (kept and f"?{kept}"), {name: unquote_plus(value) for name, _, value in pairs if name in names}
 
 
-def _split_subdirectory(source: str) -> tuple[str, str]:
+def split_subdirectory(source: str) -> tuple[str, str]:
     base, mark, query = source.partition("?")
     scheme, separator, rest = base.partition("://") if "://" in base else ("", "", base)
     package, _, subdirectory = rest.partition("//")

@@ -145,7 +145,8 @@ class _Installer:
         return hashes if lock.accepts(hashes) else []
 
     def _present(self, package: Path, source: ProviderSource) -> list[str]:
-        return package_hashes(package, self._cache_directory) if find_executable(package, source.type) else []
+        executable = find_executable(package, source.type)
+        return package_hashes(package, self._cache_directory) if executable and os.access(executable, os.X_OK) else []
 
     def _fetch(self, source: ProviderSource, version: Version, lock: Lock | None, destination: Path) -> list[str]:
         """Returns the checksums for the lock file."""
@@ -179,7 +180,7 @@ class _Installer:
             executable = _require_executable(staged, source)
             executable.chmod(executable.stat().st_mode | 0o111)
             # Another run may be using an identical copy, which therefore stays.
-            if present[:1] == hashes[:1]:
+            if present[:1] == hashes[:1] and (not lock or lock.accepts(present)):
                 return hashes
             remember(staged, hashes, self._cache_directory)
             publish(staged, destination)
