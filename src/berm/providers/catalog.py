@@ -94,6 +94,8 @@ class Catalog:
 
     async def close(self) -> None:
         """End every provider, including those that the launcher started and nobody took."""
-        self._launcher.close()
-        for entry in self._entries.values():
-            await entry.close()
+        try:
+            for entry in self._entries.values():
+                await entry.close()
+        finally:
+            self._launcher.close()

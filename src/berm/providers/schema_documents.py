@@ -29,8 +29,8 @@ class DocumentSchema:
 
     def __init__(self, document: Document) -> None:
         self._document = document
-        self._configuration = _block(document.get("provider", {}).get("block", {}))
-        self._meta = _block(document["provider_meta"].get("block", {})) if "provider_meta" in document else None
+        self._configuration = _block(document.get("provider", {}).get("block", {}), {})
+        self._meta = _block(document["provider_meta"].get("block", {}), {}) if "provider_meta" in document else None
         self._resources: dict[tuple[Mode, str], ResourceSchema] = {}
         self._functions: dict[str, FunctionSchema] = {}
 
@@ -52,7 +52,7 @@ class DocumentSchema:
             described = self._document[SECTIONS[mode]][type_name]
             identity = self._document.get(IDENTITIES, {}).get(type_name) if mode == "managed" else None
             found = self._resources[mode, type_name] = ResourceSchema(
-                _block(described.get("block", {})),
+                _block(described.get("block", {}), {}),
                 described.get("version", 0),
                 _identity(identity) if identity else None,
                 identity.get("version", 0) if identity else 0,
@@ -82,24 +82,28 @@ class DocumentSchema:
         return document
 
 
-def _block(described: Document) -> Block:
-    return Block(
-        {name: _attribute(part) for name, part in described.get("attributes", {}).items()},
-        {name: _nested(part, part.get("block", {})) for name, part in described.get("block_types", {}).items()},
-        described.get("deprecated", False),
-    )
+def _block(described: Document, built: dict[int, Block]) -> Block:
+    """A document may hold one block many times over. `built` has those seen so far, by `id`."""
+    if not described:
+        return Block({})
+    if id(described) not in built:
+        blocks = described.get("block_types", {})
+        built[id(described)] = Block(
+            {name: _attribute(part, built) for name, part in described.get("attributes", {}).items()},
+            {name: _nested(part, _block(part.get("block", {}), built)) for name, part in blocks.items()},
+            described.get("deprecated", False),
+        )
+    return built[id(described)]
 
 
-def _nested(described: Document, block: Document) -> Nested:
-    return Nested(
-        described["nesting_mode"], _block(block), described.get("min_items", 0), described.get("max_items", 0)
-    )
+def _nested(described: Document, block: Block) -> Nested:
+    return Nested(described["nesting_mode"], block, described.get("min_items", 0), described.get("max_items", 0))
 
 
-def _attribute(described: Document) -> Attribute:
+def _attribute(described: Document, built: dict[int, Block]) -> Attribute:
     flags = {flag: described[flag] for flag in _FLAGS if flag in described}
-    if "nested_type" in described:
-        nested = _nested(described["nested_type"], described["nested_type"])
+    if structure := described.get("nested_type"):
+        nested = _nested(structure, _block(structure, built))
         return Attribute(type=nested.attribute_type, nested=nested, **flags)
     return Attribute(type=type_from_json(described["type"]), **flags)
 

@@ -111,12 +111,12 @@ class TerraformProvider(InProcessProvider):
         if type(proposed) is Null:
             return Reply(Remote(_DATA.null))
         given, before = proposed["input"], prior.value
-        output = given if type(given) is Null else type_of(given).unknown
+        pending = type_of(given).unknown
         exists = type(before) is not Null
         if not exists or not same(before["triggers_replace"], proposed["triggers_replace"]):
-            planned = Object(proposed, id=_NEW_ID, output=output)
+            planned = Object(proposed, id=_NEW_ID, output=given if type(given) is Null else pending)
             return Reply(Remote(planned), requires_replace=[("triggers_replace",)] if exists else ())
-        return Reply(Remote(proposed if same(before["input"], given) else Object(proposed, output=output)))
+        return Reply(Remote(proposed if same(before["input"], given) else Object(proposed, output=pending)))
 
     async def apply(self, type_name: str, prior: Value, planned: Remote, config: Value, meta: Value | None) -> Reply:
         if type(planned.value) is Null:

@@ -36,6 +36,7 @@ _OPTIONS = (
     ("grpc.census", 0),
     ("grpc.minimal_stack", 1),
 )
+_SHUTDOWN_SECONDS = 0.1
 _LAST_WORDS_SECONDS = 2.0
 """How long a dying provider gets to finish its crash report."""
 
@@ -189,16 +190,24 @@ class Connection:
         return f"\n\nIt said:\n{report}" if report else ""
 
     async def close(self) -> None:
-        self.process.close()
-        if self._stray_socket:
-            with suppress(OSError):
-                os.unlink(self._stray_socket)
-            self._stray_socket = ""
-        if self._blocking_channel is not None:
-            self._blocking_channel.close()
-            self._blocking_channel = None
-        if self._printing is not None:
-            self._printing.cancel()
+        """Calls that are still running raise `ProviderLost`."""
+        printing, self._printing = self._printing, None
+        try:
+            if printing and self.alive:
+                # Killing alone would do, but a large process takes a while to let go of its socket.
+                with suppress(grpc.RpcError):
+                    await self._channel.unary_unary("/plugin.GRPCController/Shutdown")(b"", timeout=_SHUTDOWN_SECONDS)
+        finally:
+            self.process.close()
+            if self._stray_socket:
+                with suppress(OSError):
+                    os.unlink(self._stray_socket)
+                self._stray_socket = ""
+            if self._blocking_channel is not None:
+                self._blocking_channel.close()
+        if printing:
+            # If the stream were cancelled, gRPC would report its end later, to an event loop that may be gone.
+            await asyncio.wait([printing], timeout=_LAST_WORDS_SECONDS)
             await self._channel.close()
 
 

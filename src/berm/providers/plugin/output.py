@@ -8,7 +8,11 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 
+from berm.providers.plugin.activity import Activity
+
 _SDK_LOGS = ("TF_LOG_SDK", "TF_LOG_SDK_PROTO", "TF_LOG_SDK_FRAMEWORK", "TF_LOG_SDK_HELPER_SCHEMA", "TF_LOG_SDK_MUX")
+_REPORTING = ("aws",)
+"""Providers whose log `Activity` can read. Next to a call to a cloud, writing it costs little."""
 _CRASH_OPENINGS = (b"panic: ", b"fatal error: ")
 _MAX_REPORT_LINES = 40
 _MAX_REPORT_WIDTH = 300
@@ -23,13 +27,13 @@ def log_settings(name: str, environment: Mapping[str, str]) -> dict[str, str]:
     """Variables that stop a provider from writing logs that nobody reads, which is half its work on a quick call."""
     if _logs_wanted(environment):
         return {}
-    return dict.fromkeys((*_SDK_LOGS, f"TF_LOG_PROVIDER_{name.upper().replace('-', '_')}"), "off")
+    own = {f"TF_LOG_PROVIDER_{name.upper().replace('-', '_')}": "debug" if name in _REPORTING else "off"}
+    return dict.fromkeys(_SDK_LOGS, "off") | own
 
 
 class Output:
     def __init__(self, name: str, environment: Mapping[str, str]) -> None:
-        self.activity: dict[str, str] = {}
-        """The latest retry or wait, by resource type."""
+        self.activity = Activity()
         self._name = name
         self._forwarding = _logs_wanted(environment)
         self._unfinished = b""
@@ -43,8 +47,8 @@ class Output:
         for line in filter(None, lines):
             self.forward(line)
             if line.startswith(b"{"):
-                continue
-            if starting:
+                self.activity.note(line)
+            elif starting:
                 self._start_up = [*self._start_up[1 - _MAX_REPORT_LINES :], line]
             elif line.startswith(_CRASH_OPENINGS):
                 self._crash = [line]

@@ -29,11 +29,11 @@ _PARTS = {
     "Client": "write_only=2:int",
     "Server": "plans_deletes=1:int schema_optional=2:int moves=3:int",
     # The parts of a schema, with the names that `providers schema -json` gives them.
-    "Schema": "version=1:int block=2:Block",
+    "Schema": "version=1:int block=2:bytes",
     "Action": "schema=1:Schema",
     "Block": "attributes=2:*Attribute block_types=3:*BlockType description=4:text description_kind=5:int "
     "deprecated=6:int deprecation_message=7:text",
-    "BlockType": "name=1:text block=2:Block nesting_mode=3:int min_items=4:int max_items=5:int",
+    "BlockType": "name=1:text block=2:bytes nesting_mode=3:int min_items=4:int max_items=5:int",
     "NestedType": "attributes=1:*Attribute nesting_mode=3:int",
     "IdentitySchema": "version=1:int attributes=2:*IdentityAttribute",
     "IdentityAttribute": "name=1:text type=2:bytes required_for_import=3:int optional_for_import=4:int "

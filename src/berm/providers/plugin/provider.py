@@ -239,7 +239,7 @@ class PluginProvider:
         return read_reply(endings[-1])
 
     def last_activity(self, type_name: str) -> str:
-        return self._connection.process.output.activity.get(type_name, "")
+        return self._connection.process.output.activity.latest(type_name)
 
     async def stop(self) -> None:
         with suppress(BermError):  # The calls that it would have stopped report a lost provider themselves.

@@ -45,7 +45,7 @@ class PackedSchema(msgspec.Struct, frozen=True):
         return cls(protocol, reply.get("server", {}), blocks, sections)
 
     def document(self) -> Document:
-        blocks = {name: _describe(self.protocol, "Schema", data) for name, data in self.blocks.items()}
+        blocks = {name: _Describer(self.protocol).describe("Schema", data) for name, data in self.blocks.items()}
         return blocks | {name: _Section(self.protocol, name, parts) for name, parts in self.sections.items()}
 
 
@@ -56,7 +56,7 @@ class _Section(Mapping[str, Document]):
         self._parts = parts
 
     def __getitem__(self, name: str) -> Document:
-        return _describe(self._protocol, self._message, zlib.decompress(self._parts[name]))
+        return _Describer(self._protocol).describe(self._message, zlib.decompress(self._parts[name]))
 
     def __iter__(self) -> Iterator[str]:
         return iter(self._parts)
@@ -68,52 +68,59 @@ class _Section(Mapping[str, Document]):
         return self._parts.keys()
 
 
-def _describe(protocol: int, message: str, data: bytes) -> Document:
-    fields = messages(protocol)[message].decode(data)
-    if message == "Action":
-        return {"block": _block(fields.get("schema", {}).get("block", {}))}
-    if message == "Function":
-        return _function(fields)
-    version = {"version": fields.get("version", 0)}
-    if message == "IdentitySchema":
-        return version | {"attributes": {part.pop("name"): _plain(part) for part in fields.get("attributes", ())}}
-    return version | {"block": _block(fields.get("block", {}))}
+class _Describer:
+    """Turns one message into its document. Some types repeat a block thousands of times, so equal ones are shared."""
 
+    def __init__(self, protocol: int) -> None:
+        self._messages = messages(protocol)
+        self._blocks: dict[bytes, Document] = {}
 
-def _plain(fields: Fields) -> dict[str, Any]:
-    """The fields with their JSON values in place of the protocol's codes."""
-    described: dict[str, Any] = {}
-    for name, value in fields.items():
-        if name == "type":
-            value = msgspec.json.decode(value) if value else None
-        elif name == "nesting_mode":
-            value = _NESTING[value]
-        elif name == "attributes":
-            value = {part.pop("name"): _block(part) for part in value}
-        elif name == "block_types":
-            value = {part.pop("name"): _plain({"block": {}} | part) for part in value}
-        elif name == "block":
-            value = _block(value)
-        elif name == "nested_type":
-            value = _plain(value)
-        elif type(value) is int and name not in _COUNTS:
-            value = bool(value)
-        if value:
-            described[name] = value
-    return described
+    def describe(self, message: str, data: bytes) -> Document:
+        fields = self._messages[message].decode(data)
+        if message == "Action":
+            return {"block": self._block(fields.get("schema", {}).get("block", b""))}
+        if message == "Function":
+            return self._function(fields)
+        version = {"version": fields.get("version", 0)}
+        if message == "IdentitySchema":
+            attributes = {part.pop("name"): self._plain(part) for part in fields.get("attributes", ())}
+            return version | {"attributes": attributes}
+        return version | {"block": self._block(fields.get("block", b""))}
 
+    def _block(self, data: bytes) -> Document:
+        if data not in self._blocks:
+            self._blocks[data] = self._with_description_kind(self._messages["Block"].decode(data))
+        return self._blocks[data]
 
-def _block(fields: Fields) -> dict[str, Any]:
-    """A block or one of its attributes, which always say what kind of description they have."""
-    described = _plain(fields)
-    described["description_kind"] = "markdown" if fields.get("description_kind") else "plain"
-    return described
+    def _with_description_kind(self, fields: Fields) -> Document:
+        return self._plain(fields) | {"description_kind": "markdown" if fields.get("description_kind") else "plain"}
 
+    def _plain(self, fields: Fields) -> dict[str, Any]:
+        """The fields with their JSON values in place of the protocol's codes."""
+        described: dict[str, Any] = {}
+        for name, value in fields.items():
+            if name == "type":
+                value = msgspec.json.decode(value) if value else None
+            elif name == "nesting_mode":
+                value = _NESTING[value]
+            elif name == "attributes":
+                value = {part.pop("name"): self._with_description_kind(part) for part in value}
+            elif name == "block_types":
+                value = {part.pop("name"): self._plain({"block": b""} | part) for part in value}
+            elif name == "block":
+                value = self._block(value)
+            elif name == "nested_type":
+                value = self._plain(value)
+            elif type(value) is int and name not in _COUNTS:
+                value = bool(value)
+            if value:
+                described[name] = value
+        return described
 
-def _function(fields: Fields) -> Document:
-    described = {"return_type": _plain(fields.pop("returns"))["type"]}
-    if "parameters" in fields:
-        described["parameters"] = [_plain(part) for part in fields.pop("parameters")]
-    if "variadic_parameter" in fields:
-        described["variadic_parameter"] = _plain(fields.pop("variadic_parameter"))
-    return _plain(fields) | described
+    def _function(self, fields: Fields) -> Document:
+        described = {"return_type": self._plain(fields.pop("returns"))["type"]}
+        if "parameters" in fields:
+            described["parameters"] = [self._plain(part) for part in fields.pop("parameters")]
+        if "variadic_parameter" in fields:
+            described["variadic_parameter"] = self._plain(fields.pop("variadic_parameter"))
+        return self._plain(fields) | described

@@ -52,7 +52,7 @@ class Message:
         try:
             while at < end:
                 tag, value = data[at], data[at + 1]
-                if (tag | value) < 0x80 and not tag & 1:
+                if (tag | value) < 0x80 and tag & 7 in (_SIZED, _VARINT):
                     at += 2
                 else:
                     tag, value, at = _read_header(data, at)
