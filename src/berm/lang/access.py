@@ -93,7 +93,9 @@ def index(target: Value, key: Value, node: Node) -> Value:
         raise failure(node, _INVALID, f"The given key does not identify an element in this collection value: {why}.")
     if kind is Marked or key_kind is Marked:
         (target, marks), (key, key_marks) = unmark(target), unmark(key)
-        return mark(index(target, key, node), marks | key_marks)
+        # As in the peers, a key lends its marks only to an element of a known list, map or tuple.
+        lends = type(target) in (List, Map, Tuple) and type(key) is not Unknown
+        return mark(index(target, key, node), marks | key_marks if lends else marks)
     if kind is Null:
         raise failure(node, "Attempt to index null value", "This value is null, so it has no elements.")
     if key_kind is Null:
@@ -110,6 +112,8 @@ def _converting_index(target: Value, key: Value, node: Node) -> Value:
     if of.kind not in SEQUENCE_KINDS and of.kind not in MAPPING_KINDS:
         raise failure(node, _INVALID, f"A {of} has no elements.")
     key = required(key, STRING if of.kind in MAPPING_KINDS else NUMBER, node, _INVALID, "the key")
+    if type(target) is Unknown and of.kind != "tuple":
+        return ANY_UNKNOWN if of.kind == "object" else of.element.unknown
     if type(key) not in (str, int, Unknown):
         raise failure(node, _INVALID, "An index must be a whole number.")
     if type(target) is not Unknown and type(key) is not Unknown:
@@ -118,9 +122,7 @@ def _converting_index(target: Value, key: Value, node: Node) -> Value:
         return of.element.unknown
     if type(key) is Unknown:
         return ANY_UNKNOWN
-    if of.kind == "tuple":
-        return index(Tuple([part.unknown for part in of.elements]), key, node)
-    return index(Object({name: part.unknown for name, part in of.attributes.items()}), key, node)
+    return index(Tuple([part.unknown for part in of.elements]), key, node)
 
 
 def splat(target: Run, each: Run, slot: object, node: Node) -> Run:
@@ -134,11 +136,11 @@ def splat(target: Run, each: Run, slot: object, node: Node) -> Run:
     def run(frame: Frame) -> Value:
         try:
             source, marks = unmark(target(frame))
-            return mark(expand(source, frame), marks)
+            return mark(expand(source, marks, frame), marks)
         except Failure as failed:
             raise Failure(failed.problems) from None
 
-    def expand(source: Value, frame: Frame) -> Value:
+    def expand(source: Value, marks: int, frame: Frame) -> Value:
         kind = type(source)
         if kind is Tuple:
             return Tuple(over(source, frame))
@@ -150,14 +152,14 @@ def splat(target: Run, each: Run, slot: object, node: Node) -> Run:
                 raise failure(node, "Splat of null value", "A splat cannot be applied to a null list, set or tuple.")
             return Tuple()
         if kind is not Unknown:
-            return Tuple(over([source], frame))
+            return Tuple(over([mark(source, marks)], frame))
         of = source.type
         if of.kind == "tuple":
             return Unknown(tuple_of(map(type_of, over([part.unknown for part in of.elements], frame))), not_null=True)
         if of.kind in SEQUENCE_KINDS:
             element = type_of(over([of.element.unknown], frame)[0])
             return refined(list_of(element), True, source.lower, source.upper)
-        single = Tuple(over([source], frame))
+        single = Tuple(over([mark(source, marks)], frame))
         return single if source.not_null and of is not DYNAMIC else ANY_UNKNOWN
 
     return run

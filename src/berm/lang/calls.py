@@ -26,7 +26,7 @@ def call(node: Call, function: Function, arguments: Sequence[Run]) -> Run:
         if node.expand_final:
             final, marks = unmark(values.pop())
             if type(final) is Unknown and (final.type is DYNAMIC or final.type.kind in SEQUENCE_KINDS):
-                return mark(ANY_UNKNOWN, marks)
+                return ANY_UNKNOWN
             if not isinstance(final, list):
                 found = "null" if type(final) is Null else type_of(final).friendly_name
                 detail = f"The argument before ... must be a list, set or tuple, not {found}."
@@ -72,7 +72,7 @@ def try_call(node: Call, arguments: Sequence[Run]) -> Run:
                 problems += failed.problems
             else:
                 # It could still fail once the unknown parts are known.
-                return mark(ANY_UNKNOWN, unmark(value)[1]) if traits(value) & UNKNOWN else value
+                return ANY_UNKNOWN if traits(value) & UNKNOWN else value
         raise failure(node, "Error in function call", lambda: _none_succeeded(problems))
 
     return run

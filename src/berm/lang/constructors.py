@@ -11,7 +11,7 @@ from berm.lang.functions.signature import MAX_STRING_LENGTH
 from berm.values.core import ANY_UNKNOWN, Map, Object, Set, Tuple, Value, type_of
 from berm.values.marks import mark, unmark
 from berm.values.refinements import unknown_string
-from berm.values.types import BOOL, PRIMITIVE_KINDS, STRING, Null, Unknown
+from berm.values.types import BOOL, DYNAMIC, PRIMITIVE_KINDS, STRING, Null, Unknown
 
 
 def tuple_constructor(items: Sequence[Run]) -> Run:
@@ -28,14 +28,12 @@ def tuple_constructor(items: Sequence[Run]) -> Run:
 def object_constructor(keys: Sequence[tuple[Node, Run | str]], values: Sequence[Run]) -> Run:
     """A key is a string where it was written as one."""
     names = [key for _, key in keys if isinstance(key, str)]
+    all_written = len(names) == len(keys)
 
     def run(frame: Frame) -> Value:
         problems: list[Problem] = []
         items = run_all(values, frame, problems)
-        if len(names) == len(keys):
-            result = Object(zip(names, items, strict=True))
-        else:
-            result = with_computed_keys(items, frame)
+        result = Object(zip(names, items, strict=True)) if all_written else with_computed_keys(items, frame)
         if problems:
             raise Failure(problems)
         return result
@@ -51,7 +49,7 @@ def object_constructor(keys: Sequence[tuple[Node, Run | str]], values: Sequence[
             name = required(name, STRING, node, "Incorrect key type", "an object key")
             known = known and type(name) is str
             result[name] = item
-        return mark(result if known else ANY_UNKNOWN, marks)
+        return mark(result, marks) if known else ANY_UNKNOWN
 
     return run
 
@@ -84,10 +82,21 @@ def for_expression(
         except Failure as failed:
             raise Failure(failed.problems) from None
 
+    def tried_condition(frame: Frame) -> int:
+        """With nothing to iterate over, the condition must still be one that could work. Gives its marks."""
+        if condition is None:
+            return 0
+        frame.bound[key_slot] = frame.bound[value_slot] = ANY_UNKNOWN
+        wanted, marks = unmark(condition(frame))
+        required(wanted, BOOL, node.condition or node, "Invalid 'for' condition", "the condition")
+        return marks
+
     def loop(frame: Frame) -> Value:
         source, marks = unmark(collection(frame))
         if type(iterable(source, node.collection, "a for expression")) is Unknown:
-            return mark(ANY_UNKNOWN, marks)
+            return ANY_UNKNOWN if source.type is DYNAMIC else mark(ANY_UNKNOWN, marks | tried_condition(frame))
+        if not source:
+            tried_condition(frame)
         bound, known = frame.bound, True
         result: Value = Tuple() if key is None else Object()
         for bound[key_slot], bound[value_slot] in entries(source):
@@ -107,10 +116,10 @@ def for_expression(
             if type(name) is not str:
                 name, more_marks = unmark(name)
                 marks |= more_marks
-                name = required(name, STRING, node.key or node, "Invalid object key", "the key")
                 if type(name) is Unknown:
                     known = False
                     continue
+                name = required(name, STRING, node.key or node, "Invalid object key", "the key")
             if node.grouped:
                 result.setdefault(name, Tuple()).append(value(frame))
             elif name in result:

@@ -39,7 +39,7 @@ def unary(node: Unary, operand: Run) -> Run:
             raise Failure(failed.problems, wanted.unknown) from None
         value = required(value, wanted, node.operand, _OPERAND, "the operand", wanted.unknown)
         if type(value) is Unknown:
-            return mark(Unknown(wanted, not_null=True), marks)
+            return Unknown(wanted, not_null=True)
         return mark(not value if wanted is BOOL else numbers.negate(value), marks)
 
     return run
@@ -152,12 +152,12 @@ def conditional(node: Conditional, condition: Run, if_true: Run, if_false: Run) 
             second = if_false(frame)
         except Failure as failed:
             second, false_problems = failed.fallback, failed.problems
+        common = _common_type(node, first, second)
         marks = 0
         if type(first) is Marked:
             first, marks = first.value, first.marks
         if type(second) is Marked:
             second, marks = second.value, marks | second.marks
-        common = _common_type(node, first, second)
         try:
             choice = condition(frame)
         except Failure as failed:
@@ -165,9 +165,9 @@ def conditional(node: Conditional, condition: Run, if_true: Run, if_false: Run) 
         if type(choice) is not bool:
             choice, more_marks = unmark(choice)
             marks |= more_marks
-            choice = required(choice, BOOL, node.condition, "Incorrect condition type", "the condition", common.unknown)
             if type(choice) is Unknown:
                 return mark(_either(first, second, common), marks)
+            choice = required(choice, BOOL, node.condition, "Incorrect condition type", "the condition", common.unknown)
         try:
             result = convert(first if choice else second, common)
         except BadValue as cause:

@@ -43,12 +43,9 @@ def nonsensitive(value: Value) -> Value:
     return mark(value, marks & ~SENSITIVE)
 
 
-@FUNCTIONS.define(BOOL, value=_ANYTHING)
-def issensitive(value: Value) -> Value:
-    value, marks = unmark(value)
-    if marks & SENSITIVE:
-        return True
-    return BOOL.unknown if type(value) is Unknown else False
+@FUNCTIONS.define(BOOL, value=takes(null=True, untyped=True, marked=True))
+def issensitive(value: Value) -> bool:
+    return bool(unmark(value)[1] & SENSITIVE)
 
 
 @FUNCTIONS.define(DYNAMIC, nullable=True, value=_ANYTHING)

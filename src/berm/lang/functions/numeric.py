@@ -10,6 +10,7 @@ from berm.lang.functions.go_floats import natural_log, power
 from berm.lang.functions.signature import ArgumentError, Catalogue, takes, whole_number
 from berm.values.convert import convert
 from berm.values.core import BadValue, List, Value
+from berm.values.marks import mark, unmark
 from berm.values.numbers import MAX_DIGITS, Number, from_float, negate, plus
 from berm.values.types import NUMBER, STRING, Null, Type, Unknown, list_of
 
@@ -21,9 +22,10 @@ _DIGITS = "0123456789abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ"
 _UNTYPED_NUMBER = takes(NUMBER, untyped=True)
 
 
-@FUNCTIONS.define(NUMBER, num=_UNTYPED_NUMBER)
-def abs_(number: Number) -> Number:
-    return negate(number) if number < 0 else number
+@FUNCTIONS.define(NUMBER, num=takes(NUMBER, untyped=True, marked=True))
+def abs_(number: Value) -> Value:
+    number, marks = unmark(number)
+    return mark(negate(number) if number < 0 else number, marks)
 
 
 @FUNCTIONS.define(NUMBER, num=NUMBER)

@@ -70,7 +70,7 @@ def concat(*given: Value) -> Value:
     for position, each in enumerate(sequences):
         if type(each) is not List and type(each) is not Tuple:
             raise _not_a_sequence(position, each)
-        result += convert(each, common) if common else each
+        result.extend(convert(each, common) if common else each)
     return mark(result, marks)
 
 
