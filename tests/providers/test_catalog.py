@@ -5,9 +5,11 @@ import os
 import shutil
 
 import pytest
+from msgspec.structs import replace
 
 from berm.diagnostics import BermError
-from berm.providers.plugin.schema_cache import binary_identity
+from berm.providers.plugin.connection import Connection
+from berm.providers.plugin.schema_cache import SchemaCache, binary_identity
 from berm.values.types import STRING
 
 
@@ -103,3 +105,15 @@ def test_identity_without_a_build_id(tmp_path):
 async def test_a_missing_provider(bench):
     with pytest.raises(BermError, match=r'hashicorp/absent is not installed. Run "berm init"'):
         await fetched(bench, "absent")
+
+
+@pytest.mark.parametrize("optional", [True, False])
+async def test_a_process_is_asked_for_a_cached_schema_only_if_it_needs_that(bench, lab, monkeypatch, optional):
+    await fetched(bench)
+    cache, identity = SchemaCache(bench.cache / "schemas"), binary_identity(lab.provider("null"))
+    cache.save(identity, replace(cache.load(identity), capabilities={"schema_optional": int(optional)}))
+    calls, send = [], Connection.call
+    monkeypatch.setattr(Connection, "call", lambda self, name, fields: calls.append(name) or send(self, name, fields))
+    async with bench.opened() as catalog:
+        await catalog.start(bench.source("null"))
+    assert calls == ([] if optional else ["GetProviderSchema"])

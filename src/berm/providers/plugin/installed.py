@@ -36,7 +36,7 @@ class InstalledPlugin:
         self._connections: list[Connection] = []
         self._spare: Connection | None = None
         """Started for the schema or a function, and still unconfigured."""
-        self._results: dict[tuple[str | bytes, ...], Value] = {}
+        self._results: dict[tuple[str, tuple[bytes, ...]], Value] = {}
 
     async def schema(self) -> DocumentSchema:
         if self._schema is not None:
@@ -107,7 +107,7 @@ class InstalledPlugin:
         if len(arguments) != len(parameters := [*function.parameters, *extra]):
             raise BadValue(f"it takes {len(parameters)} arguments")
         sent = [encode(argument, parameter.type) for argument, parameter in zip(arguments, parameters, strict=True)]
-        key = (name, *sent)
+        key = (name, tuple(sent))
         if key not in self._results:
             request = {"name": name, "arguments": [{"msgpack": data} for data in sent]}
             reply = self._any_connection().call_blocking("CallFunction", request)

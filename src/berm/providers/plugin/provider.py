@@ -189,7 +189,7 @@ class PluginProvider:
         sought = {"id": import_id} if identity is None else {"identity": _identity(identity, schema)}
         answer = await self._connection.call("ImportResourceState", {"type": type_name, "client": _CLIENT, **sought})
         imported = answer.pop("imported", [])
-        found = next((each for each in imported if each.get("type") == type_name), {})
+        found: Fields = next((each for each in imported if each.get("type") == type_name), {})
         reply = self._read("ImportResourceState", answer | found, schema)
         if not reply.failed and type(reply.remote.value) is Null:
             return refusal(
