@@ -168,6 +168,7 @@ def test_lock_file_changes_only_with_the_selections(project, binary):
         ('provider "a.com/b/c" {\n version = "1.0.0"\n hashes = []\n}', "at least one checksum"),
         ('provider "b/c" {\n version = "1.0.0"\n}', "Non-normalized"),
         ('provider "a.com/b/c" {\n version = "1.0.0"\n}\n' * 2, "Duplicate"),
+        ('# Header\rprovider "a.com/b/c" {\r version = "1.0.0"\r}', "lone CR"),
     ],
 )
 def test_damaged_lock_file(project, text, message):

@@ -17,13 +17,23 @@ from berm.install.files import write_atomically
 from berm.install.layout import identity, package_files, record_path, remembered_hashes
 
 _CLOCK_TICK_SECONDS = 0.02
+_CHUNK_BYTES = 4 << 20
 
 
 def file_digest(path: Path) -> str:
+    """SHA-256 cannot be split between cores, but reading the next part can overlap with hashing this one."""
     import hashlib
+    from concurrent.futures import ThreadPoolExecutor
 
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
+    digest = hashlib.sha256()
+    current, ahead = memoryview(bytearray(_CHUNK_BYTES)), memoryview(bytearray(_CHUNK_BYTES))
+    with path.open("rb") as file, ThreadPoolExecutor(1) as reader:
+        size = file.readinto(current)
+        while size:
+            reading = reader.submit(file.readinto, ahead)
+            digest.update(current[:size])
+            size, current, ahead = reading.result(), ahead, current
+    return digest.hexdigest()
 
 
 def content_hash(digests: Mapping[str, str]) -> str:

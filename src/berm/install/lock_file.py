@@ -39,6 +39,9 @@ def read_locks(root: Path) -> dict[ProviderSource, Lock]:
     source = read_source(root / LOCK_FILE, LOCK_FILE)
     if source is None:
         return {}
+    if "\r" in source.text.replace("\r\n", ""):
+        # The opening comment would swallow the whole file, and with it every selection.
+        raise error("Invalid dependency lock file", f"{LOCK_FILE} ends lines with a lone CR. Save it with LF or CRLF.")
     problems = Diagnostics()
     locks = {}
     for block in bodies.read(parse_file(source), blocks={"provider": 1}, problems=problems).blocks:
