@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from berm.diagnostics import did_you_mean
 from berm.hcl.ast import GetAttr, Node
-from berm.lang.frames import Failure, Frame, Run, failure, required
+from berm.lang.frames import Failure, Frame, Problem, Run, failure, item_of, required
 from berm.values.core import ANY_UNKNOWN, List, Map, Marked, Object, Set, Tuple, Value, type_of
 from berm.values.marks import mark, unmark
 from berm.values.refinements import refined
@@ -93,8 +93,8 @@ def index(target: Value, key: Value, node: Node) -> Value:
         raise failure(node, _INVALID, f"The given key does not identify an element in this collection value: {why}.")
     if kind is Marked or key_kind is Marked:
         (target, marks), (key, key_marks) = unmark(target), unmark(key)
-        # As in the peers, a key lends its marks only to an element of a known list, map or tuple.
-        lends = type(target) in (List, Map, Tuple) and type(key) is not Unknown
+        # As in the peers, a key lends its marks only to an element of a tuple, or of a known list or map.
+        lends = type(key) is not Unknown and (type(target) in (List, Map) or type_of(target).kind == "tuple")
         return mark(index(target, key, node), marks | key_marks if lends else marks)
     if kind is Null:
         raise failure(node, "Attempt to index null value", "This value is null, so it has no elements.")
@@ -126,40 +126,46 @@ def _converting_index(target: Value, key: Value, node: Node) -> Value:
 
 
 def splat(target: Run, each: Run, slot: object, node: Node) -> Run:
-    def over(items: list[Value], frame: Frame) -> list[Value]:
+    def over(items: list[Value], frame: Frame, problems: list[Problem]) -> list[Value]:
         bound, results = frame.bound, []
         for item in items:
             bound[slot] = item
-            results.append(each(frame))
+            results.append(item_of(each, frame, problems))
         return results
 
     def run(frame: Frame) -> Value:
         try:
             source, marks = unmark(target(frame))
-            return mark(expand(source, marks, frame), marks)
         except Failure as failed:
             raise Failure(failed.problems) from None
+        problems: list[Problem] = []
+        result = expand(source, marks, frame, problems)
+        if problems:
+            raise Failure(problems, type_of(result).unknown)
+        return mark(result, marks)
 
-    def expand(source: Value, marks: int, frame: Frame) -> Value:
+    def expand(source: Value, marks: int, frame: Frame, problems: list[Problem]) -> Value:
         kind = type(source)
         if kind is Tuple:
-            return Tuple(over(source, frame))
+            return Tuple(over(source, frame, problems))
         if kind is List or kind is Set:
-            results = over(source or [source.element.unknown], frame)
+            results = over(source or [source.element.unknown], frame, problems)
             return List(results if source else (), type_of(results[0]))
         if kind is Null:
             if source.type.kind in SEQUENCE_KINDS:
                 raise failure(node, "Splat of null value", "A splat cannot be applied to a null list, set or tuple.")
             return Tuple()
         if kind is not Unknown:
-            return Tuple(over([mark(source, marks)], frame))
+            return Tuple(over([mark(source, marks)], frame, problems))
         of = source.type
         if of.kind == "tuple":
-            return Unknown(tuple_of(map(type_of, over([part.unknown for part in of.elements], frame))), not_null=True)
+            return Unknown(
+                tuple_of(map(type_of, over([part.unknown for part in of.elements], frame, problems))), not_null=True
+            )
         if of.kind in SEQUENCE_KINDS:
-            element = type_of(over([of.element.unknown], frame)[0])
+            element = type_of(over([of.element.unknown], frame, problems)[0])
             return refined(list_of(element), True, source.lower, source.upper)
-        single = Tuple(over([mark(source, marks)], frame))
+        single = Tuple(over([mark(source, marks)], frame, problems))
         return single if source.not_null and of is not DYNAMIC else ANY_UNKNOWN
 
     return run

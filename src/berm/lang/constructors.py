@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 from unicodedata import normalize
 
 from berm.hcl.ast import For, Node
-from berm.lang.frames import Failure, Frame, Problem, Run, failure, required, run_all
+from berm.lang.frames import Failure, Frame, Problem, Run, failure, item_of, required, run_all
 from berm.lang.functions.signature import MAX_STRING_LENGTH
 from berm.values.core import ANY_UNKNOWN, Map, Object, Set, Tuple, Value, type_of
 from berm.values.marks import mark, unmark
@@ -35,7 +35,7 @@ def object_constructor(keys: Sequence[tuple[Node, Run | str]], values: Sequence[
         items = run_all(values, frame, problems)
         result = Object(zip(names, items, strict=True)) if all_written else with_computed_keys(items, frame)
         if problems:
-            raise Failure(problems)
+            raise Failure(problems, result)
         return result
 
     def with_computed_keys(items: list[Value], frame: Frame) -> Value:
@@ -77,10 +77,14 @@ def for_expression(
     key_slot, value_slot = slots
 
     def run(frame: Frame) -> Value:
+        problems: list[Problem] = []
         try:
-            return loop(frame)
+            result = loop(frame, problems)
         except Failure as failed:
-            raise Failure(failed.problems) from None
+            raise Failure(problems or failed.problems) from None
+        if problems:
+            raise Failure(problems, result)
+        return result
 
     def tried_condition(frame: Frame) -> int:
         """With nothing to iterate over, the condition must still be one that could work. Gives its marks."""
@@ -91,7 +95,7 @@ def for_expression(
         required(wanted, BOOL, node.condition or node, "Invalid 'for' condition", "the condition")
         return marks
 
-    def loop(frame: Frame) -> Value:
+    def loop(frame: Frame, problems: list[Problem]) -> Value:
         source, marks = unmark(collection(frame))
         if type(iterable(source, node.collection, "a for expression")) is Unknown:
             return ANY_UNKNOWN if source.type is DYNAMIC else mark(ANY_UNKNOWN, marks | tried_condition(frame))
@@ -110,24 +114,25 @@ def for_expression(
                 if wanted is not True:
                     continue
             if key is None:
-                result.append(value(frame))
+                result.append(item_of(value, frame, problems))
                 continue
             name = key(frame)
             if type(name) is not str:
                 name, more_marks = unmark(name)
                 marks |= more_marks
-                if type(name) is Unknown:
+                if type(name) is Unknown or not known:
                     known = False
                     continue
                 name = required(name, STRING, node.key or node, "Invalid object key", "the key")
+            item = item_of(value, frame, problems)
             if node.grouped:
-                result.setdefault(name, Tuple()).append(value(frame))
+                result.setdefault(name, Tuple()).append(item)
             elif name in result:
                 shown = "the same key" if marks else f'the key "{name}"'
                 detail = f"Two items produced {shown}. To group them by key, write ... after the value expression."
                 raise failure(node.key or node, "Duplicate object key", detail)
             else:
-                result[name] = value(frame)
+                result[name] = item
         return mark(result if known else ANY_UNKNOWN, marks)
 
     return run
@@ -147,7 +152,7 @@ def template(nodes: Sequence[Node], parts: Sequence[Run]) -> Run:
 def template_for(node: Node, loop: Run) -> Run:
     def run(frame: Frame) -> Value:
         items, marks = unmark(loop(frame))
-        return mark(STRING.unknown if type(items) is Unknown else _joined(items, [node] * len(items)), marks)
+        return STRING.unknown if type(items) is Unknown else mark(_joined(items, [node] * len(items)), marks)
 
     return run
 

@@ -49,6 +49,15 @@ def failure(node: Node, summary: str, detail: str | Callable[[], str], fallback:
     return Failure([(node, summary, detail)], fallback)
 
 
+def item_of(run: Run, frame: Frame, problems: list[Problem]) -> Value:
+    """One round of a loop, which goes on after an error to find its result's type. Only the first error is kept."""
+    try:
+        return run(frame)
+    except Failure as failed:
+        problems[:] = problems or failed.problems
+        return failed.fallback
+
+
 def run_all(runs: Sequence[Run], frame: Frame, problems: list[Problem]) -> list[Value]:
     """Run every one, so that all their errors are reported together."""
     results = []

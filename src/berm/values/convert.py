@@ -7,6 +7,7 @@ from collections.abc import Iterable
 from berm.values.core import BadValue, List, Map, Marked, Object, Set, Tuple, Value, type_of
 from berm.values.marks import mark
 from berm.values.numbers import format_number, parse_number
+from berm.values.refinements import refined
 from berm.values.sets import has_known_length, make_set
 from berm.values.types import (
     BOOL,
@@ -129,13 +130,13 @@ def _known_types(items: Iterable[Value]) -> list[Type]:
     return [each for each in dict.fromkeys(map(type_of, items)) if each is not DYNAMIC]
 
 
-def _unknown_as(value: Unknown, target: Type) -> Unknown:
+def _unknown_as(value: Unknown, target: Type) -> Value:
     if target.kind not in COLLECTION_KINDS or value.type is DYNAMIC:
         return Unknown(target, value.not_null)
     lower, upper = value.lower, value.upper
     if value.type.kind not in COLLECTION_KINDS:
         lower = upper = len(list(parts_of(value.type)))
-    return Unknown(target, value.not_null, "", min(lower, 1) if lower and target.kind == "set" else lower, upper)
+    return refined(target, value.not_null, min(lower, 1) if lower and target.kind == "set" else lower, upper)
 
 
 def _settled(source: Type, target: Type) -> Type:

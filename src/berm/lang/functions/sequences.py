@@ -17,10 +17,12 @@ _MARKED = takes(marked=True)
 
 
 @FUNCTIONS.define(
-    lambda items, _: list_of(type_of(items)), list_=takes(list_of(DYNAMIC), marked=True), size=takes(NUMBER)
+    lambda items, _: list_of(type_of(items)),
+    list_=takes(list_of(DYNAMIC), marked=True),
+    size=takes(NUMBER, marked=True),
 )
 def chunklist(items: Value, size: Value) -> Value:
-    items, marks = unmark(items)
+    (items, size), marks = unmark_each((items, size))
     if whole_number(size, 1) < 0:
         raise ArgumentError(1, "the size must not be negative")
     size = size or len(items) or 1
@@ -89,7 +91,10 @@ def flatten(items: Value) -> Value:
 
 
 def _flatten_into(result: Tuple, sequence: Value) -> int:
-    """Returns the marks of the sequences that were opened, with `UNKNOWN` if one of them could not be."""
+    """Returns the marks of the sequences that were opened, with `UNKNOWN` if one of them could not be.
+
+    The peers take a sensitive unknown of no known type for a single element, but it too may turn out to be a list.
+    """
     sequence, found = unmark(sequence)
     if type(sequence) is Unknown or (type(sequence) is Set and not has_known_length(sequence)):
         return found | UNKNOWN
