@@ -34,7 +34,8 @@ FORMS = {
         format("%s-%d", <string>, <number>) ; format("a:%v", <any>) ; format("%5.2f|%q", <number>, <string>)
         jsonencode(<any>) ; yamlencode(<any>) ; md5(<string>) ; base64encode(<string>) ; urlencode(<string>)
         regex("[a-z]+", <string>) ; indent(2, <string>) ; cidrsubnet("10.0.0.0/8", 4, abs(<number>))
-        basename(<string>) ; cidrhost("10.0.0.0/8", <number>) ; coalesce(<string>, <string>) ; templatestring("$${a}!", { a = <string> })""",
+        basename(<string>) ; cidrhost("10.0.0.0/8", <number>) ; coalesce(<string>, <string>)
+        templatestring("$${a}!", { a = <string> })""",
     "number": """
         (<number> + <number>) ; (<number> - <number>) ; (<number> * <number>) ; (<number> / 3) ; (<number> % 2)
         (-<number>) ; length(<sequence>) ; length(<mapping>) ; length(<string>) ; tonumber(<any>) ; abs(<number>)

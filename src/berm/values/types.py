@@ -141,7 +141,7 @@ def type_from_json(description: Any) -> Type:
     """Read the decoded JSON form that state files and providers use. Raises ValueError if it is not one."""
     match description:
         case str() if description in _SIMPLE:
-            return _SIMPLE[description]  # type: ignore[index]
+            return _SIMPLE[description]
         case ["list" | "set" | "map" as kind, element]:
             return collection_of(kind, type_from_json(element))
         case ["tuple", list(elements)]:
