@@ -12,7 +12,6 @@ from berm.diagnostics import BermError
 from berm.hcl import ast, static
 from berm.hcl.json_syntax import template_of
 from berm.lang.compiler import constant
-from berm.lang.references import _NAME_LENGTHS
 from berm.model.addresses import key_suffix
 from berm.model.schemas import Block
 from berm.report.json_values import Entry
@@ -110,7 +109,7 @@ def _starts_at_variable(node: ast.Expression) -> bool:
 
 def _names(steps: tuple[Any, ...]) -> list[str]:
     """The traversal, then each shorter one down to the thing that it names."""
-    shortest = _NAME_LENGTHS.get(steps[0], 2)
+    shortest = 1 if steps[0] == "self" else 3 if steps[0] in ("data", "ephemeral", "action", "resource") else 2
     if steps[0] == "module" and len(steps) > 3 and isinstance(steps[2], static.Key):
         shortest = 3
     return [_shown(steps[:length]) for length in range(len(steps), shortest - 1, -1)]

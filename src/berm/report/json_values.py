@@ -48,7 +48,8 @@ def split(value: Value) -> Split:
         plain, is_unknown, _ = split(value.value)
         return plain, is_unknown, True
     if isinstance(value, list):
-        return tuple(zip(*map(split, value), strict=True)) or ((), (), ())
+        parts = [split(item) for item in value]
+        return [part[0] for part in parts], [part[1] for part in parts], [part[2] for part in parts]
     return to_plain(value), False, False
 
 

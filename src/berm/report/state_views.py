@@ -14,7 +14,7 @@ from berm.model.state import State, StoredObject, StoredOutput
 from berm.report.checks_json import checks_json, stored_checks
 from berm.report.json_values import output_entry, split, state_document, stored_entry
 from berm.report.schema_lookup import schema_of, stored_value
-from berm.report.styling import printable
+from berm.report.styling import printable, printable_lines
 from berm.report.value_text import ValueWriter
 from berm.values.convert import convert
 from berm.values.core import SENSITIVE, BadValue, is_null, type_of
@@ -56,7 +56,7 @@ def render_object(address: Address, stored: StoredObject, schemas: Schemas, colo
 def render_outputs(outputs: Mapping[str, StoredOutput]) -> str:
     """`name = value` for each, with the sensitive ones masked."""
     return "".join(
-        f"{printable(name)} = {'<sensitive>' if output.sensitive else show_value(output.value)}\n"
+        f"{printable(name)} = {'<sensitive>' if output.sensitive else _shown(output)}\n"
         for name, output in sorted(outputs.items())
     )
 
@@ -68,7 +68,7 @@ def outputs_json(outputs: Mapping[str, StoredOutput]) -> bytes:
 
 def render_output(output: StoredOutput) -> str:
     """An output that was asked for by name is shown even if it is sensitive; so too in the two forms below."""
-    return show_value(output.value) + "\n"
+    return _shown(output) + "\n"
 
 
 def output_json(output: StoredOutput) -> bytes:
@@ -87,6 +87,10 @@ def output_raw(name: str, output: StoredOutput) -> str:
         "Unsupported value for raw output",
         f'-raw prints only strings, numbers and bools, but the output "{name}" is {found}. Use -json instead.',
     )
+
+
+def _shown(output: StoredOutput) -> str:
+    return "\n".join(printable_lines(show_value(output.value)))
 
 
 def _object(address: Address, stored: StoredObject, schemas: Schemas, writer: ValueWriter) -> str:

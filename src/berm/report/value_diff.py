@@ -22,13 +22,13 @@ from berm.report.value_text import (
     masked,
     nested_blocks,
     part_shape,
-    says_null,
     text_lines,
+    written_block_types,
 )
 from berm.values.core import Marked, Path, Set, Value, is_null, type_of
 from berm.values.equality import identity_key, same
 from berm.values.marks import bare
-from berm.values.types import DYNAMIC, Unknown
+from berm.values.types import DYNAMIC, Null, Unknown
 
 Forced: TypeAlias = dict[str | int | None, "Forced"]
 """The paths that force replacement, as a tree. The key None says that a path ends here."""
@@ -75,22 +75,29 @@ class DiffWriter:
             return whole.block(before, "-", pad, schema, self._note(forced)) + self._arrow + KNOWN_AFTER_APPLY, True
         pairs: list[_Pair] = []
         for name, _ in whole.layout(schema):
-            old, new = _present(before[name]), _present(after[name])
+            old, new = before[name], after[name]
+            if old is new and type(old) is Null:
+                continue
+            old, new = _present(old), _present(new)
             if not self._exact and name not in forced and (old is None or old == ""):
                 old, new = None, None if new == "" else new
             if old is not None or new is not None:
                 pairs.append((old, new, name))
         rows, changed = self._entries(pairs, pad + INDENT, schema, forced)
         hidden = 0
-        for name in sorted(schema.blocks):
+        for name in written_block_types(schema, before, after):
             nested, gap = schema.blocks[name], "\n" if pairs else ""
             for sign, text in self._blocks(name, nested, before[name], after[name], pad + INDENT, forced):
                 if text:
-                    rows.append(f"{gap}{whole.signs[sign]}{text}")
+                    if gap:
+                        rows[-1] += gap
+                    rows.append(whole.signs[sign] + text)
                     gap = ""
                 changed |= sign != " "
                 hidden += not text
-        rows += ["\n" + row for row in self._hidden(hidden, "block")]
+        if hidden and rows:
+            rows[-1] += "\n"
+        rows += self._hidden(hidden, "block")
         return whole.enclosed("{", rows, "}", pad, self._note(None in forced)), changed
 
     def value(self, before: Value | None, after: Value | None, pad: str, shape: Shape, forced: Forced) -> str:
@@ -127,7 +134,7 @@ class DiffWriter:
     def _entries(self, pairs: list[_Pair], pad: str, shape: Shape, forced: Forced) -> tuple[list[str], bool]:
         whole, rows, hidden, changed = self._whole, [], 0, False
         labels = key_labels([str(key) for _, _, key in pairs], shape)
-        removed = whole.to_null if says_null(shape) else ""
+        removed = whole.to_null if isinstance(shape, Block) or is_map(shape) else ""
         for (before, after, key), label in zip(pairs, labels.values(), strict=True):
             sign = sign_of(before, after)
             if sign != " ":
@@ -154,32 +161,33 @@ class DiffWriter:
         whole = self._whole
         if type(before) is Marked or type(after) is Marked:
             return masked(after if type(after) is Marked else before) + tail + self._note(forced)
-        if isinstance(before, dict) and isinstance(after, dict):
+        if type(before) is str and type(after) is str:
+            if text := self._text(before, after, pad, forced):
+                return text + tail
+        elif isinstance(before, dict) and isinstance(after, dict):
             pairs: list[_Pair] = [(before.get(key), after.get(key), key) for key in sorted(before | after)]
             if hides_nulls(shape):
                 pairs = [(_present(old), _present(new), key) for old, new, key in pairs]
                 pairs = [pair for pair in pairs if pair[0] is not None or pair[1] is not None]
             rows, _ = self._entries(pairs, pad + INDENT, shape, forced)
             return whole.enclosed("{", rows, "}", pad, self._note(None in forced), tail)
-        if isinstance(before, list) and isinstance(after, list):
+        elif isinstance(before, list) and isinstance(after, list):
             return self._sequence(before, after, pad, shape, forced, tail)
-        if type(before) is str and type(after) is str and (text := self._text(before, after, pad, forced)):
-            return text + tail
         old, new = whole.value(before, "-", pad, shape), whole.value(after, "+", pad, shape, tail, self._note(forced))
         return f"{old}{self._arrow}{new}"
 
     def _text(self, before: str, after: str, pad: str, forced: Forced) -> str | None:
         """The difference within two JSON documents or texts of several lines."""
+        old, new = embedded_json(before), embedded_json(after)
+        if (old is None) != (new is None) or (old is None and "\n" not in before and "\n" not in after):
+            return None
         whole, note = self._whole, self._note(forced)
         whitespace = f" {whole.colors.red}# whitespace changes force replacement{whole.colors.reset}"
         whitespace = whitespace if forced else " # whitespace changes"
-        old, new = embedded_json(before), embedded_json(after)
-        if old is not None and new is not None:
+        if old is not None:
             sign = sign_of(old, new)
             row = whole.signs[sign] + self._either(old, new, sign, pad + INDENT, DYNAMIC, _NOTHING, "")
             return whole.enclosed("jsonencode(", [row], ")", pad, whitespace if sign == " " else note)
-        if old is not None or new is not None or ("\n" not in before and "\n" not in after):
-            return None
         old_lines, new_lines, rows = text_lines(before), text_lines(after), []
         for removed, added, common in align(old_lines, new_lines):
             rows += [whole.signs["-"] + old_lines[index] for index in removed]

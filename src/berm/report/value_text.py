@@ -11,7 +11,7 @@ from typing import TypeAlias
 from berm.hcl.quoting import is_identifier
 from berm.model.schemas import Attribute, Block, Nested
 from berm.report.styling import palette, printable
-from berm.values.core import EPHEMERAL, NULL, SENSITIVE, BadValue, Marked, Value, is_null
+from berm.values.core import EPHEMERAL, SENSITIVE, BadValue, Marked, Value, is_null
 from berm.values.json_codec import inferred, parse_json, part_type
 from berm.values.marks import mark, unmark
 from berm.values.numbers import format_number
@@ -21,6 +21,8 @@ from berm.values.types import DYNAMIC, Null, Type, Unknown
 Shape: TypeAlias = Type | Block | Nested
 """What the schema says of a value. Under `DYNAMIC`, mappings are shown as objects and their nulls are shown."""
 
+_MAX_JSON_DEPTH = 50
+"""A string with JSON nested deeper than this is shown as a string."""
 INDENT = "    "
 KNOWN_AFTER_APPLY = "(known after apply)"
 WRITE_ONLY = Marked("(write-only attribute)", EPHEMERAL)
@@ -46,11 +48,6 @@ def hides_nulls(shape: Shape) -> bool:
     return shape is not DYNAMIC and not is_map(shape)
 
 
-def says_null(shape: Shape) -> bool:
-    """Whether a removed entry of this mapping is followed by `-> null`."""
-    return isinstance(shape, Block) or is_map(shape)
-
-
 def key_labels(keys: Iterable[str], shape: Shape) -> dict[str, str]:
     """The keys in order, each as it is written and padded to the longest."""
     quoted = is_map(shape)
@@ -63,9 +60,16 @@ def embedded_json(text: str) -> Value | None:
     if not text.startswith(("{", "[")):
         return None
     try:
-        return inferred(parse_json(text))
-    except (BadValue, RecursionError):
+        plain = parse_json(text)
+        return None if _is_deeper(plain, _MAX_JSON_DEPTH) else inferred(plain)
+    except BadValue:
         return None
+
+
+def _is_deeper(plain: object, depth: int) -> bool:
+    if not isinstance(plain, dict | list):
+        return False
+    return not depth or any(_is_deeper(part, depth - 1) for part in (plain.values() if type(plain) is dict else plain))
 
 
 def text_lines(text: str) -> list[str]:
@@ -76,6 +80,12 @@ def masked(value: Marked) -> str:
     if value is WRITE_ONLY:
         return value.value
     return "(sensitive value)" if value.marks & SENSITIVE else "(ephemeral value)"
+
+
+def written_block_types(schema: Block, before: Value, after: Value) -> list[str]:
+    """Most of a schema's block types are absent from most objects."""
+    empty = schema.empty
+    return sorted([name for name in schema.blocks if not before[name] == after[name] == empty[name]])
 
 
 def nested_blocks(nested: Nested, value: Value) -> dict[str | int, Value]:
@@ -143,12 +153,12 @@ class ValueWriter:
         return self.signs[sign] + self.value(value, sign, pad, shape, ",", note)
 
     def enclosed(self, opening: str, rows: list[str], closing: str, pad: str, note: str = "", tail: str = "") -> str:
-        """Rows between brackets. A row starts with its sign, or with a newline to have an empty line before it."""
+        """Rows between brackets, each starting with its sign."""
         if not rows:
             return f"{opening}{closing}{tail}{note}"
         newline = f"\n{pad}{INDENT}"
-        body = f"{newline}{newline.join(rows)}".replace(f"{newline}\n", f"\n{newline}")
-        return f"{opening}{note}{body}\n{pad}{self.blank}{closing}{tail}"
+        body = newline.join(rows)
+        return f"{opening}{note}{newline}{body}\n{pad}{self.blank}{closing}{tail}"
 
     def block(self, value: Value, sign: str, pad: str, schema: Block, note: str = "") -> str:
         """A block from its opening brace."""
@@ -168,12 +178,13 @@ class ValueWriter:
                 if len(name) > width:
                     width = len(name)
         rows = [f"{prefix}{name.ljust(width)} = {text}" for name, text in present]
-        for name in sorted(schema.blocks):
+        for name in written_block_types(schema, value, value):
             nested = schema.blocks[name]
-            gap = "\n" if present else ""
-            for key, part in nested_blocks(nested, value.get(name, NULL)).items():
-                rows.append(f"{gap}{prefix}{block_header(name, key)} {self.block(part, sign, inner, nested.block)}")
-                gap = ""
+            blocks = nested_blocks(nested, value[name])
+            if blocks and present:
+                rows[-1] += "\n"
+            for key, part in blocks.items():
+                rows.append(f"{prefix}{block_header(name, key)} {self.block(part, sign, inner, nested.block)}")
         return self.enclosed("{", rows, "}", pad, note)
 
     def masked_block(self, pad: str, note: str) -> str:
@@ -182,7 +193,7 @@ class ValueWriter:
 
     def _entries(self, value: Value, sign: str, pad: str, shape: Shape) -> list[str]:
         keys = [key for key, part in value.items() if not is_null(part)] if hides_nulls(shape) else value
-        prefix, tail = self.signs[sign], self.to_null if sign == "-" and says_null(shape) else ""
+        prefix, tail = self.signs[sign], self.to_null if sign == "-" and isinstance(shape, Block) else ""
         return [
             f"{prefix}{label} = {self.value(value[key], sign, pad, part_shape(shape, key), tail)}"
             for key, label in key_labels(keys, shape).items()
