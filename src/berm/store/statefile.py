@@ -156,6 +156,7 @@ def _add_objects(resource: _Resource, objects: dict[Address, StoredObject]) -> N
         address = Address(module, resource.mode, resource.type, resource.name, instance.index_key, instance.deposed)
         provider = _provider(instance.provider) if instance.provider else shared
         attributes = _present(instance.attributes)
+        sensitive_attributes = _present(instance.sensitive_attributes) or b"[]"
         if address in objects:
             raise error("", f"It lists {address} twice.")
         if provider is None:
@@ -164,11 +165,13 @@ def _add_objects(resource: _Resource, objects: dict[Address, StoredObject]) -> N
             attributes = b"{}"
         if attributes[:1] not in b"{":
             raise error("", f"The attributes of {address} are not an object.")
+        if sensitive_attributes[:1] != b"[":
+            raise error("", f"The sensitive_attributes of {address} are not a list.")
         objects[address] = StoredObject(
             provider=provider,
             attributes=attributes,
             schema_version=instance.schema_version or 0,
-            sensitive_attributes=_present(instance.sensitive_attributes) or b"[]",
+            sensitive_attributes=sensitive_attributes,
             private=instance.private or b"",
             identity=_present(instance.identity),
             identity_version=instance.identity_schema_version or 0,
