@@ -102,7 +102,7 @@ def test_doubts_travel_in_one_extra_key():
         (b"\xff\xfe{\0}\0", "not complete JSON in UTF-8"),
         (b"\0" * 64, "not complete JSON"),
         (b'{"version":4,"check_results":' + b"[" * 100_000, "nested too deeply"),
-        (b'{"version":4,"resources":[{"mode":"managed","type":"a","name":"\xff"}]}', "UTF-8"),
+        (b'{"version":4,"resources":[{"mode":"managed","instances":[{"attributes":{"a":"\xff"}}]}]}', "UTF-8"),
         ({}, "missing required field `version`"),
         ([], "Expected `object`"),
         ({"version": 3, "modules": []}, "version 3, and Berm reads version 4. Run"),

@@ -108,7 +108,8 @@ def decode_state(data: bytes, name: str) -> State:
     """`name` is what messages call the file."""
     data = without_bom(data)
     try:
-        document = msgspec.json.decode(data, type=_Document)
+        # Decoding does not look at the text inside raw attributes.
+        document = msgspec.json.decode(data if data.isascii() else data.decode(), type=_Document)
     except _UNREADABLE as cause:
         raise _undecodable(data, name, cause) from None
     if document.version != STATE_VERSION:

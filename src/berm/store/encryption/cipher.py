@@ -108,7 +108,7 @@ def is_sealed(data: bytes) -> bool:
 def _read_envelope(data: bytes, name: str) -> _Envelope:
     try:
         envelope = msgspec.json.decode(without_bom(data), type=_Envelope)
-    except msgspec.DecodeError as cause:
+    except (msgspec.DecodeError, UnicodeError) as cause:
         raise error("Decryption failed", f"{name} is damaged: {cause}. Restore an earlier copy.") from None
     if envelope.encryption_version != _VERSION:
         detail = f'{name} has encryption version "{envelope.encryption_version}", and Berm reads "{_VERSION}".'
