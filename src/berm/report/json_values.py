@@ -9,7 +9,7 @@ import msgspec
 
 from berm.model.addresses import Address, ModuleInstance, ProviderAddress, show_module
 from berm.model.state import State, StoredObject, StoredOutput
-from berm.values.core import UNKNOWN, Map, Marked, Object, Value, traits, type_of
+from berm.values.core import UNKNOWN, List, Map, Marked, Object, Set, Value, traits, type_of
 from berm.values.json_codec import to_plain
 from berm.values.types import MAPPING_KINDS, SEQUENCE_KINDS, Null, Unknown, type_to_json
 from berm.version import OPENTOFU_VERSION
@@ -28,10 +28,12 @@ def split(value: Value) -> Split:
         for key in sorted(value):
             item = value[key]
             kind = type(item)
-            if kind is str or kind is int or kind is bool:
-                known[key] = item
-            elif kind is Null:
+            if kind is Null:
                 known[key] = None
+            elif kind is str or kind is int or kind is bool:
+                known[key] = item
+            elif (kind is List or kind is Set) and not item:
+                known[key] = unknown[key] = sensitive[key] = ()
             else:
                 plain, is_unknown, is_sensitive = split(item)
                 if is_unknown is not True:
@@ -50,7 +52,7 @@ def split(value: Value) -> Split:
     if isinstance(value, list):
         parts = [split(item) for item in value]
         return [part[0] for part in parts], [part[1] for part in parts], [part[2] for part in parts]
-    return to_plain(value), False, False
+    return None if kind is Null else to_plain(value), False, False
 
 
 def split_change(actions: tuple[str, ...], before: Split, after: Value, all_known: Any) -> tuple[Entry, Split]:

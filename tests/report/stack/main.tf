@@ -3,6 +3,7 @@ terraform {
     random = { source = "hashicorp/random", version = ">= 3.0, < 9" }
   }
 }
+provider "tls" {}
 provider "tls" {
   alias = "b"
   proxy { from_env = false }
@@ -92,4 +93,9 @@ output "secret" {
   value      = "${var.secret}${var.v}"
   sensitive  = true
   depends_on = [random_password.p]
+}
+module "passed" {
+  source    = "./passed"
+  providers = { tls = tls.b, tls.other = tls }
+  for_each  = toset(["a.b"])
 }
