@@ -79,7 +79,7 @@ def installed_executables(
 ) -> list[str]:
     """The locked providers' programs that are safe to start without hashing them. It never raises."""
     executables = []
-    for source, version, hashes in _scan_lock_file(os.path.join(root, LOCK_FILE)):
+    for source, version, hashes in scan_lock_file(os.path.join(root, LOCK_FILE)):
         package = package_directory(data_directory, source, version)
         try:
             remembered = remembered_hashes(cache_directory or default_cache_directory(), package_files(package))
@@ -91,7 +91,7 @@ def installed_executables(
     return executables
 
 
-def _scan_lock_file(path: str) -> list[tuple[str, str, set[str]]]:
+def scan_lock_file(path: str) -> list[tuple[str, str, set[str]]]:
     """Understands only the layout that tools write. A provider that it misses is merely started later."""
     try:
         with open(path, "rb") as file:

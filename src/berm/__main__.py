@@ -1,0 +1,6 @@
+"""`python -m berm`."""
+
+from berm.cli.main import run
+
+if __name__ == "__main__":
+    run()

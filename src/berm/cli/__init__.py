@@ -1,0 +1,1 @@
+"""The `berm` command: parses arguments, calls a `Workspace`, and prints the result."""

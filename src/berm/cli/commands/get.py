@@ -1,0 +1,15 @@
+"""Installs the modules that the configuration calls. "berm init" does this too."""
+
+from berm.cli.call import Call
+from berm.cli.flags import Flag
+from berm.cli.shared_flags import VARIABLES
+
+OPERANDS = ""
+FLAGS = (Flag("-update", "Fetch installed modules again, in the newest version allowed."), *VARIABLES)
+
+
+def run(call: Call) -> int:
+    workspace = call.workspace()
+    workspace.get_modules(upgrade=call.flags["update"])
+    call.view.diagnostics(workspace.directory.take_warnings())
+    return 0

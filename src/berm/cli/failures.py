@@ -1,0 +1,48 @@
+"""Tells of the exception that ended a command: a mistake of the user's in full, a bug of Berm's without any value."""
+
+from __future__ import annotations
+
+import os
+import sys
+from traceback import walk_tb
+
+from berm.cli.call import Call
+from berm.diagnostics import BermError, error
+from berm.version import VERSION
+
+_FRAMES = 25
+_PACKAGES = os.path.dirname(os.path.dirname(os.path.dirname(__file__))) + os.sep
+
+
+def report_failure(call: Call, failure: Exception) -> bool:
+    """False if it was a bug."""
+    if isinstance(failure, FileNotFoundError) and _directory_is_gone():
+        failure = error("No working directory", "The current directory has been removed. Change to another one.")
+    if not isinstance(failure, BermError):
+        call.terminal.write_error(crash_report(failure))
+        return False
+    call.view.diagnostics(failure.diagnostics)
+    return True
+
+
+def _directory_is_gone() -> bool:
+    try:
+        os.getcwd()
+    except FileNotFoundError:
+        return True
+    return False
+
+
+def crash_report(failure: BaseException) -> str:
+    """An exception's message may quote a secret, so only its type and frames are shown."""
+    while isinstance(failure, BaseExceptionGroup):
+        failure = failure.exceptions[0]
+    frames = [
+        f"  {frame.f_code.co_filename.removeprefix(_PACKAGES)}:{line} in {frame.f_code.co_name}\n"
+        for frame, line in walk_tb(failure.__traceback__)
+    ]
+    return (
+        f"\nBerm crashed. This is a bug in Berm {VERSION} (Python {sys.version.split()[0]}): please report it with "
+        f"the lines below.\nAny change that was made is in the state or its journal.\n\n"
+        f"{type(failure).__qualname__}\n{''.join(frames[-_FRAMES:])}"
+    )

@@ -1,0 +1,24 @@
+"""The flags that several commands have. `Call.workspace` is what acts on them."""
+
+from berm.cli.flags import Flag, duration, positive
+
+EVERYWHERE = (
+    Flag("-no-color", "Write no colour codes."),
+    Flag("-compact-warnings", "Show only the summaries of warnings."),
+    # It concerns only a backend that Berm refuses, but scripts pass it whatever the backend.
+    Flag("-ignore-remote-version", ""),
+)
+VARIABLES = (
+    Flag("-var=NAME=VALUE", "Set a variable of the root module.", repeats=True),
+    Flag("-var-file=FILE", "Set variables from a file.", repeats=True),
+)
+LOCK_TIMEOUT = Flag("-lock-timeout=DURATION", "Wait this long for the lock, such as 30s.", duration, default=0)
+LOCKING = (Flag("-lock=false", "Do not lock the state. Dangerous if others may use it meanwhile."), LOCK_TIMEOUT)
+INPUT = Flag("-input=false", "Never ask a question; fail instead.")
+PARALLELISM = Flag("-parallelism=N", "Make at most N provider calls at once (default 10).", positive, default=10)
+STATE = Flag("-state=FILE", "With local state: read this file.")
+STATE_OUT = Flag("-state-out=FILE", "With local state: write this file instead of the one that was read.")
+BACKUP = Flag("-backup=FILE", 'With local state: keep the earlier state here, or nowhere with "-".')
+
+READING_STATE = (STATE, *VARIABLES)
+WRITING_STATE = (*LOCKING, STATE, STATE_OUT, BACKUP, *VARIABLES)

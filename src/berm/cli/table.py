@@ -1,0 +1,62 @@
+"""The one list of commands. `state list` is the module `berm.cli.commands.state_list`, imported only when used."""
+
+COMMANDS = {
+    "init": "Install providers and modules, and set up the backend",
+    "validate": "Check the configuration",
+    "plan": "Show what an apply would change",
+    "apply": "Create or update infrastructure",
+    "destroy": "Delete everything that the state tracks",
+    "console": "Evaluate expressions interactively",
+    "fmt": "Rewrite files in the canonical style",
+    "force-unlock": "Release a lock whose holder is gone",
+    "get": "Install or update modules",
+    "graph": "Print the dependency graph in DOT",
+    "import": "Start tracking an object that already exists",
+    "login": "Obtain and store a token for a host",
+    "logout": "Remove a host's stored token",
+    "metadata functions": "Print the signatures of the built-in functions",
+    "modules": "List the modules that the configuration calls",
+    "output": "Show the root module's outputs",
+    "providers": "Show which providers are required, and by what",
+    "providers lock": "Record checksums for other platforms in the lock file",
+    "providers mirror": "Copy the required providers into a mirror",
+    "providers schema": "Print the providers' schemas",
+    "refresh": "Update the state to match the real objects",
+    "show": "Show the state or a saved plan",
+    "state decrypt": "Store the state in plaintext again",
+    "state encrypt": "Encrypt the state, making a key if there is none",
+    "state list": "List the objects in the state",
+    "state mv": "Give objects in the state another address",
+    "state pull": "Print the state",
+    "state push": "Replace the state with a file",
+    "state replace-provider": "Hand objects in the state to another provider",
+    "state rm": "Stop tracking objects, without deleting them",
+    "state show": "Show one object in the state",
+    "taint": "Mark an object to be replaced",
+    "untaint": "Take that mark off again",
+    "version": "Show Berm's version",
+    "workspace delete": "Delete a workspace",
+    "workspace list": "List the workspaces",
+    "workspace new": "Create a workspace and select it",
+    "workspace select": "Select a workspace",
+    "workspace show": "Show the selected workspace's name",
+}
+
+ALIASES = {"state ls": "state list", "state move": "state mv", "state remove": "state rm"}
+
+USING_PROVIDERS = frozenset({"validate", "plan", "apply", "destroy", "refresh", "import", "console"})
+"""For these, providers are started before anything heavy is imported."""
+
+
+def module_name(command: str) -> str:
+    """`import` is a keyword, so its module has an underscore after it."""
+    name = command.replace(" ", "_").replace("-", "_")
+    return f"berm.cli.commands.{name}{'_' if name == 'import' else ''}"
+
+
+def subcommands(group: str) -> dict[str, str]:
+    """With an empty `group`, the first words of all commands."""
+    if group:
+        return {name.partition(" ")[2]: summary for name, summary in COMMANDS.items() if name.startswith(f"{group} ")}
+    firsts = dict.fromkeys(name.partition(" ")[0] for name in COMMANDS)
+    return {name: COMMANDS.get(name) or f"Subcommands: {', '.join(subcommands(name))}" for name in firsts}

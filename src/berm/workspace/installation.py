@@ -1,0 +1,122 @@
+"""`init` and its parts: brings a directory's backend, modules and providers in line with its configuration."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Sequence
+from contextlib import closing
+from pathlib import Path
+
+from berm.diagnostics import error
+from berm.install.files import explaining
+from berm.install.module_installer import ModuleInstaller
+from berm.install.provider_installer import install_providers
+from berm.model.addresses import ProviderSource
+from berm.model.declarations import Configuration
+from berm.sources.terraform import provider_requirements
+from berm.workspace.backend_settings import recorded
+from berm.workspace.directory import Directory
+from berm.workspace.migration import set_up_backend
+from berm.workspace.options import InitOptions
+from berm.workspace.places import data_directory
+from berm.workspace.storage import Storage, state_providers
+
+
+def initialize(directory: Directory, options: InitOptions) -> bool:
+    """False if the directory has no configuration."""
+    say = directory.interface.say
+    if options.from_module:
+        say(f'Copying configuration from "{_redacted(options.from_module)}"...')
+        _copy_module(directory, options.from_module)
+    if not directory.module.files:
+        return False
+    directory.settings  # noqa: B018 (a mistake in berm.toml is better found now)
+    if options.backend:
+        say("\nInitializing the backend...")
+        set_up_backend(directory, options)
+    used = _providers_in_state(directory) if options.backend else set()
+    # With no lock file yet, it is the state that tells which public registry the directory has been using.
+    informed = directory.reread(state_providers=used) if used else directory
+    informed.warnings = directory.warnings
+    if options.get and informed.module.calls:
+        say("\nUpgrading modules..." if options.upgrade else "\nInitializing modules...")
+    configuration = install_modules(informed, options.upgrade) if options.get else informed.configuration
+    say("\nInitializing provider plugins...")
+    installation = install_providers(
+        with_state_providers(provider_requirements(configuration), used),
+        directory.root,
+        directory.data,
+        directory.cli_config,
+        directory.cache,
+        upgrade=options.upgrade,
+        readonly=options.readonly_lock_file,
+        plugin_dirs=options.plugin_directories,
+        progress=say,
+    )
+    directory.warnings += installation.warnings
+    if installation.lock_file != "unchanged":
+        say(f"\nBerm has {installation.lock_file} the lock file .terraform.lock.hcl. Keep it in version control.")
+    return True
+
+
+def install_modules(directory: Directory, upgrade: bool) -> Configuration:
+    if not directory.module.calls:
+        return directory.configuration
+    installer = ModuleInstaller(
+        directory.root,
+        Path(data_directory(directory.environment)),
+        directory.cli_config,
+        directory.cache,
+        default_registry=directory.default_registry,
+        upgrade=upgrade,
+        progress=directory.interface.say,
+    )
+    try:
+        return directory.load(installer.locate)
+    finally:
+        directory.warnings += installer.finish()
+
+
+def with_state_providers(
+    requirements: dict[ProviderSource, list[str]], used: set[ProviderSource]
+) -> dict[ProviderSource, Sequence[str]]:
+    return {**requirements, **{source: [] for source in sorted(used) if source not in requirements}}
+
+
+def _providers_in_state(directory: Directory) -> set[ProviderSource]:
+    with closing(Storage(directory, recorded(directory))) as storage:
+        return state_providers(storage.store.read())
+
+
+def _redacted(source: str) -> str:
+    from berm.install.module_sources import redact
+
+    return redact(source)
+
+
+def _copy_module(directory: Directory, source: str) -> None:
+    import shutil
+    import tempfile
+
+    with explaining("Failed to copy the module"), tempfile.TemporaryDirectory() as scratch:
+        if any(not name.startswith(".") for name in os.listdir(directory.root)):
+            raise error("Directory not empty", f"-from-module copies into {directory.root}, which must be empty.")
+        found = _fetch_module(directory, source, Path(scratch, "package"))
+        if directory.root.resolve().is_relative_to(found.resolve()):
+            raise error("Cannot copy a module into itself", "Run this in a directory outside the module.")
+        ignored = shutil.ignore_patterns(".git", ".terraform")
+        shutil.copytree(found, directory.root, symlinks=True, ignore=ignored, dirs_exist_ok=True)
+
+
+def _fetch_module(directory: Directory, source: str, destination: Path) -> Path:
+    from berm.install.module_packages import ModulePackages
+    from berm.install.module_sources import RegistrySource, is_local, parse_module_source
+    from berm.install.session import Session
+
+    if is_local(source):
+        return directory.root / source
+    parsed = parse_module_source(source, directory.default_registry)
+    with Session(directory.cli_config, directory.interface.say) as session:
+        packages = ModulePackages(session, directory.cache, upgrade=False)
+        version = packages.select_version(parsed, "") if isinstance(parsed, RegistrySource) else ""
+        return packages.copy(parsed, version, destination)

@@ -1,0 +1,18 @@
+"""Reads a file that the user named, which therefore has to exist."""
+
+from __future__ import annotations
+
+from pathlib import Path
+
+from berm.diagnostics import error
+from berm.store.files import read_file
+
+
+def read_named(root: Path, name: str) -> bytes:
+    path = root / name
+    if path.is_dir():
+        raise error("Failed to read file", f'{name} is a directory. To work in it, use "berm -chdir={name}".')
+    data = read_file(path)
+    if data is None:
+        raise error("Failed to read file", f"{name} does not exist.")
+    return data

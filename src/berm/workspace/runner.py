@@ -1,0 +1,86 @@
+"""Runs the engine for synchronous callers: owns the event loop and the providers, from first use until `close`."""
+
+from __future__ import annotations
+
+import asyncio
+from collections.abc import Coroutine, Iterator, Mapping
+from pathlib import Path
+from typing import Any, TypeVar
+
+from berm.engine.context import Context, Interrupt
+from berm.engine.engine import Engine
+from berm.install.installed_providers import InstalledProviders
+from berm.model.addresses import BUILTIN_PROVIDER, ProviderSource
+from berm.model.provisioners import Provisioner
+from berm.providers.builtin.terraform import TerraformProvider
+from berm.providers.catalog import Catalog
+from berm.providers.plugin.launch import Launcher
+from berm.workspace.storage import Storage
+
+T = TypeVar("T")
+
+
+class Runner:
+    def __init__(self, storage: Storage, launcher: Launcher, interrupt: Interrupt) -> None:
+        directory = storage.directory
+        directory.warnings += directory.providers.check(directory.requirements)
+        builtins = {BUILTIN_PROVIDER: lambda: TerraformProvider(storage.remote_outputs)}
+        self.catalog = Catalog(_Executables(directory.providers), launcher, directory.cache, builtins)
+        context = Context(
+            providers=self.catalog,
+            directory=str(directory.root),
+            working_directory=directory.options.working_directory,
+            workspace=directory.workspace_name,
+            provisioner=_find_provisioner,
+            parallelism=directory.options.parallelism,
+            settings=directory.settings,
+            listener=directory.interface.listener,
+            interrupt=interrupt,
+        )
+        self.engine = Engine(directory.configuration, context)
+        self.is_running = False
+        self._display = directory.interface.running
+        self._loop = asyncio.Runner()
+
+    def run(self, work: Coroutine[Any, Any, T]) -> T:
+        self.is_running = True
+        try:
+            with self._display:
+                return self._loop.run(work)
+        finally:
+            self.is_running = False
+
+    def close(self) -> None:
+        with self._loop:
+            self._loop.run(self._close())
+
+    async def _close(self) -> None:
+        try:
+            await self.engine.close()
+        finally:
+            await self.catalog.close()
+
+
+class _Executables(Mapping[ProviderSource, Path]):
+    """Verifies a provider only when it is used. For one that is missing, the lookup's own error says why."""
+
+    def __init__(self, installed: InstalledProviders) -> None:
+        self._installed = installed
+
+    def __contains__(self, source: object) -> bool:
+        return True
+
+    def __getitem__(self, source: ProviderSource) -> Path:
+        return self._installed.executable(source)
+
+    def __iter__(self) -> Iterator[ProviderSource]:
+        return iter(self._installed.versions())
+
+    def __len__(self) -> int:
+        return len(self._installed.versions())
+
+
+def _find_provisioner(name: str) -> Provisioner | None:
+    from berm.providers.provisioners.table import find
+
+    return find(name)

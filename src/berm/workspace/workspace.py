@@ -1,0 +1,329 @@
+"""`Workspace`: everything that can be done with one directory, behind a synchronous interface.
+
+It reads each file once and keeps its providers running until it is closed, so make a new one to see later edits. Use
+it from one thread; only `interrupt` may be called from another. What a command does not need is never imported.
+"""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Self
+
+from msgspec.structs import astuple, replace
+
+from berm.diagnostics import BermError, Diagnostic, error
+from berm.engine.context import Interrupt
+from berm.model.addresses import Address, ProviderSource
+from berm.model.declarations import Configuration
+from berm.model.plans import Plan, PlanOptions
+from berm.model.state import State
+from berm.workspace import approval
+from berm.workspace.directory import Directory, Frozen
+from berm.workspace.named_files import read_named
+from berm.workspace.options import InitOptions, Interface, Options
+from berm.workspace.storage import Storage, rename_providers, state_providers
+
+if TYPE_CHECKING:
+    from berm.hcl.ast import Expression
+    from berm.model.runs import Applied
+    from berm.model.schemas import Schemas
+    from berm.providers.plugin.launch import Launcher
+    from berm.values.core import Value
+    from berm.workspace.names import Names
+    from berm.workspace.runner import Runner
+    from berm.workspace.saved_plan import SavedPlan
+    from berm.workspace.state_editor import StateEditor
+
+PathLike = str | os.PathLike[str]
+_PLANNING, _APPLYING = "OperationTypePlan", "OperationTypeApply"
+
+
+class Workspace:
+    """Methods raise `BermError` for whatever a user can get wrong. Relative paths start at `directory`."""
+
+    def __init__(
+        self,
+        directory: PathLike = ".",
+        options: Options | None = None,
+        interface: Interface | None = None,
+        *,
+        environment: Mapping[str, str] | None = None,
+        launcher: Launcher | None = None,
+    ) -> None:
+        """`launcher` may have started providers already."""
+        environment = dict(os.environ) if environment is None else environment
+        root = Path(os.path.abspath(directory))
+        self.storage = Storage(Directory(root, environment, options or Options(), interface or Interface()))
+        self._launcher = launcher
+        self._interrupt = Interrupt()
+        self._runner: Runner | None = None
+        self._saved: SavedPlan | None = None
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        """End the providers and drop the backend's connections."""
+        runner, self._runner = self._runner, None
+        try:
+            if runner:
+                runner.close()
+        finally:
+            self.storage.close()
+
+    def interrupt(self) -> bool:
+        """Ask a running plan or apply to stop; a second call also stops its providers. False if none is running."""
+        is_running = self._runner is not None and self._runner.is_running
+        if is_running:
+            self._interrupt.request()
+        return is_running
+
+    @property
+    def directory(self) -> Directory:
+        return self.storage.directory
+
+    @property
+    def configuration(self) -> Configuration:
+        return self.directory.configuration
+
+    @property
+    def runner(self) -> Runner:
+        if self._runner is None:
+            from berm.providers.plugin.launch import Launcher
+            from berm.workspace.runner import Runner
+
+            launcher = self._launcher or Launcher(self.directory.root, self.directory.environment)
+            self._runner = Runner(self.storage, launcher, self._interrupt)
+        return self._runner
+
+    @property
+    def editor(self) -> StateEditor:
+        from berm.workspace.state_editor import StateEditor
+
+        return StateEditor(self.storage, self._reread)
+
+    @property
+    def names(self) -> Names:
+        from berm.workspace.names import Names
+
+        return Names(self.storage, self._reread)
+
+    def init(self, options: InitOptions | None = None) -> bool:
+        """False if there is no configuration. Its warnings are in `directory.take_warnings()`."""
+        from berm.workspace.installation import initialize
+
+        try:
+            return initialize(self.directory, options or InitOptions())
+        finally:
+            self._reread()
+
+    def get_modules(self, *, upgrade: bool = False) -> None:
+        from berm.workspace.installation import install_modules
+
+        install_modules(self.directory, upgrade)
+        self._reread()
+
+    def state(self) -> State:
+        """As stored, with any leftover journal replayed. Takes no lock."""
+        return self.storage.store.read()
+
+    def outputs(self) -> dict[str, Any]:
+        """The root module's outputs as plain Python values, sensitive ones included."""
+        from berm.values.json_codec import parse_json, to_json
+
+        return {name: parse_json(to_json(output.value)) for name, output in self.state().outputs.items()}
+
+    def schemas(self, state: State | None = None) -> Schemas:
+        """Of the providers that the configuration uses, and those of `state`."""
+        runner = self.runner
+        return runner.run(runner.engine.schemas(state))
+
+    def provider_requirements(self) -> dict[ProviderSource, Sequence[str]]:
+        """The version constraints on every provider that the configuration or the state uses."""
+        from berm.workspace.installation import with_state_providers
+
+        return with_state_providers(self.directory.requirements, state_providers(self._engine_state()))
+
+    def schema_documents(self) -> dict[ProviderSource, dict[str, Any]]:
+        """As `providers schema -json` has them."""
+        runner = self.runner
+        return {source: runner.run(runner.catalog.schema_document(source)) for source in self.provider_requirements()}
+
+    def validate(self) -> list[Diagnostic]:
+        """Every problem that can be found without variables, state or remote calls. Never raises `BermError`."""
+        try:
+            runner = self.runner
+            return self._with_warnings(runner.run(runner.engine.validate()))
+        except BermError as failure:
+            return self._with_warnings(failure.diagnostics)
+
+    def plan(self, options: PlanOptions | None = None) -> Plan:
+        """A plan that met errors on its way is still returned, with `errored` set."""
+        options = options or PlanOptions()
+        if options.mode == "normal":
+            self.directory.require_configuration()
+        store = self.storage.store
+        runner = self.runner
+        variables = self.directory.ask_for_variables()
+        with self.storage.locked(_PLANNING):
+            state = rename_providers(store.read(), self.directory.requirements)
+            plan = runner.run(runner.engine.plan(state, variables, options))
+        plan.diagnostics = self._with_warnings(plan.diagnostics)
+        return plan
+
+    def apply(self, plan: Plan) -> Applied:
+        """Apply a plan made earlier, by `plan` or `load_plan`, unless the state has changed since."""
+        approval.check_complete(plan)
+        if self._saved and self._saved.plan is plan:
+            from berm.workspace.saved_plan import check_belongs
+
+            check_belongs(self._saved, self.storage)
+        approval.check_unattended(plan, self.directory.settings)
+        self.directory.ask_for_variables(plan.apply_time_variables)
+        with self.storage.locked(_APPLYING):
+            approval.check_current(plan, self._engine_state())
+            return self._apply(plan)
+
+    def plan_and_apply(
+        self,
+        options: PlanOptions | None = None,
+        *,
+        show: Callable[[Plan], None] = lambda plan: None,
+        approve: Callable[[Plan], bool] | None = None,
+    ) -> Applied:
+        """Plan and apply under one lock, in as many rounds as it takes until nothing is deferred.
+
+        Each plan goes to `show`, and then, if it has changes, to `approve`. Without that, nobody is watching, and the
+        rule on data loss holds. The result counts all rounds.
+        """
+        options = options or PlanOptions()
+        total: Applied | None = None
+        last_deferred: set[str] = set()
+        with self.storage.locked(_APPLYING):
+            while True:
+                plan = self.plan(options)
+                show(plan)
+                if plan.errored:
+                    raise BermError(*plan.diagnostics)
+                deferred = {deferral.address for deferral in plan.deferred}
+                if deferred and deferred == last_deferred:
+                    raise _never_known(plan)
+                if approve is None:
+                    approval.check_unattended(plan, self.directory.settings)
+                elif plan.has_changes and not approve(plan):
+                    raise Declined(Diagnostic("Not approved", "This plan was not applied."))
+                total = _added(total, self._apply(plan))
+                if total.failed or not deferred:
+                    return total
+                planned = {change.address for change in plan.changes}
+                remaining = tuple(address for address in options.replace if address not in planned)
+                options, last_deferred = replace(options, replace=remaining), deferred
+
+    def save_plan(self, plan: Plan, path: PathLike) -> None:
+        from berm.workspace.saved_plan import save
+
+        save(self.directory.root / path, plan, self.storage)
+
+    def load_plan(self, path: PathLike) -> Plan:
+        """From here on, this workspace uses the configuration and variables that were saved with the plan."""
+        from berm.workspace.saved_plan import decode
+
+        name = os.fspath(path)
+        saved = decode(read_named(self.directory.root, name), name, self.storage.encryption.plan)
+        encryption = self.storage.encryption
+        self._reread(saved.configuration)
+        self.storage.encryption = encryption
+        self._saved = saved
+        return saved.plan
+
+    def load_file(self, path: PathLike) -> Plan | State:
+        """A saved plan, as `load_plan` gives it, or a state file."""
+        from berm.workspace.saved_plan import is_state
+
+        name = os.fspath(path)
+        data = read_named(self.directory.root, name)
+        return self.storage.read_state_file(data, name) if is_state(data) else self.load_plan(path)
+
+    def write_generated_config(self, plan: Plan, path: PathLike) -> bool:
+        """Write a block for each import that has none, to a new file. False if there are no such imports."""
+        from berm.install.files import explaining
+        from berm.report.generated_config import generate_config
+
+        if text := generate_config(plan.changes, self.schemas(plan.prior)):
+            with explaining("Failed to write generated configuration"), open(self.directory.root / path, "xb") as file:
+                file.write(text.encode())
+        return bool(text)
+
+    def import_object(self, address: Address, import_id: str) -> State:
+        self.directory.require_configuration()
+        runner = self.runner
+        variables = self.directory.ask_for_variables()
+        with self.storage.locked("import"):
+            state = runner.run(runner.engine.import_object(self._engine_state(), variables, address, import_id))
+            self.storage.store.write(state)
+        return state
+
+    def evaluator(self) -> Callable[[Expression], Value]:
+        """Evaluates expressions in the root module, against the stored state."""
+        runner = self.runner
+        return runner.run(runner.engine.evaluator(self._engine_state(), self.directory.variables))
+
+    def graph(self) -> dict[str, list[str]]:
+        """What each declaration depends on."""
+        runner = self.runner
+        return runner.run(runner.engine.graph())
+
+    def _apply(self, plan: Plan) -> Applied:
+        if self._interrupt.count:
+            raise error("Interrupted", "This plan was not applied.")
+        declared = self.directory.module.variables
+        ephemeral = {name: value for name, value in self.directory.variables.items() if declared[name].ephemeral}
+        runner = self.runner
+        applied = runner.run(runner.engine.apply(plan, self.storage.store, ephemeral))
+        self.storage.finish_writing()
+        return applied
+
+    def _engine_state(self) -> State:
+        return rename_providers(self.state(), self.directory.requirements)
+
+    def _with_warnings(self, diagnostics: Sequence[Diagnostic]) -> list[Diagnostic]:
+        return list(dict.fromkeys([*self.directory.take_warnings(), *diagnostics]))
+
+    def _reread(self, frozen: Frozen | None = None) -> None:
+        self.close()
+        directory = self.directory.reread(frozen=frozen)
+        directory.warnings = self.directory.warnings
+        self.storage = Storage(directory)
+        self._saved = None
+
+
+class Declined(BermError):
+    """The plan was not approved."""
+
+
+def _added(earlier: Applied | None, later: Applied) -> Applied:
+    if earlier is None:
+        return later
+    sums = map(sum, zip(astuple(earlier.counts), astuple(later.counts), strict=True))
+    counts = replace(later.counts, **dict(zip(later.counts.__struct_fields__, sums, strict=True)))
+    return replace(later, counts=counts, diagnostics=[*earlier.diagnostics, *later.diagnostics])
+
+
+def _never_known(plan: Plan) -> BermError:
+    advice = "Applying the rest did not make it known. Base it on a value that is stored, or known beforehand."
+    return BermError(
+        *[
+            Diagnostic(
+                "Deferred change cannot be planned",
+                f"{each.reason.rstrip('.')}. {advice}",
+                each.span,
+                address=each.address,
+            )
+            for each in plan.deferred
+        ]
+    )
