@@ -155,7 +155,7 @@ class Compiler:
     def _splat(self, node: ast.Splat) -> Code:
         target = self.compile(node.target)
         with self.loop("*") as (slots, own):
-            (source, each), flags = self._with_loop(target, [self.compile(node.each)], own)
+            (source, each), flags = self.with_loop(target, [self.compile(node.each)], own)
         return access.splat(source, each, slots[0], node), flags
 
     def _splat_item(self, node: ast.SplatItem) -> Code:
@@ -165,11 +165,11 @@ class Compiler:
         collection = self.compile(node.collection)
         with self.loop(node.key_name, node.value_name) as (slots, own):
             inner = [self.compile(part) if part else fixed(None) for part in (node.key, node.value, node.condition)]
-        (source, key, value, condition), flags = self._with_loop(collection, inner, own)
+        (source, key, value, condition), flags = self.with_loop(collection, inner, own)
         parts = key if node.key else None, value, condition if node.condition else None
         return constructors.for_expression(node, (slots[0], slots[1]), source, *parts), flags
 
-    def _with_loop(self, collection: Code, inner: Sequence[Code], own: int) -> tuple[list[Run], int]:
+    def with_loop(self, collection: Code, inner: Sequence[Code], own: int) -> tuple[list[Run], int]:
         runs, flags = self.together([collection, *inner], COSTLY | own)
         flags &= ~own
         return (runs if flags & VARYING else [collection[0], *runs[1:]]), flags

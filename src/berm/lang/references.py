@@ -26,6 +26,8 @@ class Reference(Struct, frozen=True, gc=False):
     path: Path
     """The literal steps after the name."""
     node: Expression
+    attribute: str = ""
+    """The attribute taken after a computed key, as in `aws_subnet.a[count.index].id`."""
 
 
 def literal_steps(steps: Sequence[GetAttr | Index]) -> Path:
@@ -58,4 +60,5 @@ def split(root: Variable, steps: Sequence[GetAttr | Index]) -> tuple[Reference, 
             key = f"{key}.{path[1]}"
         elif len(path) > 2 and type(steps[2]) is GetAttr:
             key = f"{key}[].{path[2]}"
-    return Reference(key, path[used:], node), used
+    after_key = steps[used + 1] if len(path) == used and len(steps) > used + 1 else None
+    return Reference(key, path[used:], node, after_key.name if isinstance(after_key, GetAttr) else ""), used

@@ -62,7 +62,9 @@ class Provider(Protocol):
     async def plan(self, type_name: str, prior: Remote, proposed: Value, config: Value, meta: Value | None) -> Reply:
         """With a null `proposed`, plans a delete; a provider that does not ask for that call is not troubled."""
 
-    async def apply(self, type_name: str, prior: Value, planned: Remote, config: Value, meta: Value | None) -> Reply: ...
+    async def apply(
+        self, type_name: str, prior: Value, planned: Remote, config: Value, meta: Value | None
+    ) -> Reply: ...
 
     async def import_object(self, type_name: str, import_id: str, identity: Value | None) -> Reply:
         """By identity if one is given. The result still needs a `read`."""

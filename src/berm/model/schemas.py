@@ -82,6 +82,9 @@ class Block:
         inner = [(name, nested.block) for name, nested in self.nested.items()]
         self.sensitive: list[str] = [n for n, a in attributes.items() if a.sensitive]
         self.holding_sensitive: list[str] = [n for n, block in inner if block.sensitive or block.holding_sensitive]
+        self.computed: list[str] = [n for n, a in attributes.items() if a.computed]
+        self.holding_computed: list[str] = [n for n, block in inner if block.computed or block.holding_computed]
+        self.required: list[str] = [n for n, a in attributes.items() if a.required]
         self.write_only: list[str] = [n for n, a in attributes.items() if a.write_only]
         self.holding_write_only: list[str] = [n for n, block in inner if block.write_only or block.holding_write_only]
 

@@ -98,6 +98,10 @@ class Recording(Protocol):
     """One run's changes to a state, made durable as they happen. Each record is `take`n by `state` at once."""
 
     @property
+    def id(self) -> str:
+        """Sorts by time."""
+
+    @property
     def state(self) -> State: ...
 
     async def intend(self, intent: Intent) -> None:
@@ -121,3 +125,11 @@ class Store(Protocol):
 
     async def begin(self, state: State) -> Recording:
         """Start a run from `state`, which is what `read` gave with the plan's refresh and moves applied."""
+
+    def add_history(self, run_id: str, document: bytes) -> None:
+        """Replaces an entry with the same id."""
+
+    def history_ids(self) -> list[str]:
+        """Oldest first."""
+
+    def read_history(self, run_id: str) -> bytes: ...

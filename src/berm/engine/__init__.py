@@ -1,0 +1,1 @@
+"""Evaluates, plans, applies, undoes and recovers. It sees providers and stores only through their protocols."""

@@ -1,0 +1,193 @@
+"""One apply or rollback from start to end: its journal, its history entry, its outputs, and undoing it if it fails."""
+
+from __future__ import annotations
+
+import asyncio
+import time
+from collections.abc import Mapping
+from typing import Literal
+
+from berm.diagnostics import BermError, Diagnostics
+from berm.engine.applying import Applying
+from berm.engine.conditions import as_warnings, stored_form
+from berm.engine.context import Context
+from berm.engine.history import decode_outputs, encode_outputs, save_run
+from berm.engine.knowledge.facts import Knowledge
+from berm.engine.operations import Operations
+from berm.engine.planner import INTERRUPTED
+from berm.engine.pool import Pool
+from berm.engine.program import Program
+from berm.engine.recovery import doubt_diagnostics
+from berm.engine.steps import build_tasks
+from berm.engine.undo.decisions import Decisions, changed_what_existed
+from berm.engine.undo.forecast import planned_effects, reads_of
+from berm.engine.undo.rollback import Rollback
+from berm.model.events import ApplyStarted
+from berm.model.plans import REPLACEMENTS, Plan
+from berm.model.runs import Applied, Move, RollbackPlan, Run, Undone
+from berm.model.schemas import Schemas
+from berm.model.state import Recording, State, Store, StoredOutput
+from berm.values.core import Value, is_null, is_wholly_known
+from berm.values.marks import bare
+
+
+def now() -> str:
+    return time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime())
+
+
+class Execution:
+    def __init__(
+        self, program: Program, schemas: Schemas, context: Context, pool: Pool, knowledge: Knowledge, store: Store
+    ) -> None:
+        self._program = program
+        self._schemas = schemas
+        self._context = context
+        self._pool = pool
+        self._knowledge = knowledge
+        self._store = store
+
+    async def apply(self, plan: Plan, variables: Mapping[str, Value]) -> Applied:
+        if doubts := doubt_diagnostics(plan.prior, "error"):
+            raise BermError(*doubts)
+        effects = planned_effects(self._program, self._schemas, plan)
+        walk = Applying(
+            self._program,
+            self._schemas,
+            self._context,
+            self._pool,
+            variables,
+            plan=plan,
+            knowledge=self._knowledge,
+            effects=effects,
+        )
+        tasks, problems = build_tasks(self._program, plan, walk), walk.problems
+        recording = await self._store.begin(plan.prior)
+        operations = walk.operations = Operations(self._context, self._pool, self._knowledge, recording)
+        run = Run(
+            id=recording.id,
+            started=now(),
+            kind="destroy" if plan.options.mode == "destroy" else "apply",
+            counts=walk.counts,
+            effects=list(effects.values()),
+            moves=_moves(plan),
+            reads=reads_of(self._program, plan),
+            outputs_before=encode_outputs(plan.base.outputs),
+        )
+        recorded, undone = bool(run.effects or run.moves), None
+        try:
+            with problems.collecting():
+                if recorded:
+                    await self._save(run)
+                steps = sum(1 + (each.action in REPLACEMENTS) for each in plan.changes if each.action != "no-op")
+                self._context.listener(ApplyStarted(steps + len(plan.invocations)))
+                _forget(run, operations)
+                await walk.scheduler.run(tasks)
+                if not problems.has_errors and not walk.halted():
+                    await walk.invoke_all(None)
+            if self._context.interrupt.count and not all(task.done for task in tasks):
+                problems += INTERRUPTED
+            run.status = (
+                "succeeded" if not problems.has_errors else "interrupted" if self._context.interrupt.count else "failed"
+            )
+            if run.status == "failed" and self._may_roll_back(run, operations):
+                with problems.collecting():
+                    await self._save(run)
+                    steps_back = Decisions(run, recording.state, self._knowledge).steps()
+                    undone = await self._rollback(operations).run(run, steps_back)
+                    run.status = _status_after(undone)
+            if undone is None:
+                self._conclude(plan, walk, recording.state, failed=problems.has_errors)
+        finally:
+            await walk.ephemerals.close()
+            await self._finish(recording, problems, *([run] if recorded else []))
+        problems += doubt_diagnostics(recording.state, "warning")
+        diagnostics = list(dict.fromkeys(problems))
+        return Applied(
+            state=recording.state,
+            counts=walk.counts,
+            diagnostics=diagnostics,
+            run_id=run.id if recorded else "",
+            rollback=undone,
+        )
+
+    async def roll_back(self, plan: RollbackPlan) -> Applied:
+        problems, target = Diagnostics(), plan.run
+        recording = await self._store.begin(plan.base)
+        rollback = self._rollback(Operations(self._context, self._pool, self._knowledge, recording))
+        run = Run(id=recording.id, started=now(), kind="rollback", counts=rollback.counts, undoes=target.id)
+        undone: list[Undone] = []
+        try:
+            with problems.collecting():
+                await self._save(target)
+                undone = await rollback.run(target, plan.steps)
+                target.status = _status_after(undone)
+                recording.state.outputs = decode_outputs(target.outputs_before)
+                expected = {step.effect.address for step in plan.steps if step.how == "leave"}
+                if missed := [each for each in undone if each.result == "left" and each.address not in expected]:
+                    problems.error(
+                        "Rollback incomplete", f"{len(missed)} of its steps did not succeed. They are listed above."
+                    )
+            run.status = "failed" if problems.has_errors else "succeeded"
+        finally:
+            await self._finish(recording, problems, target, run)
+        return Applied(
+            state=recording.state, counts=rollback.counts, diagnostics=problems, run_id=run.id, rollback=undone
+        )
+
+    def _rollback(self, operations: Operations) -> Rollback:
+        return Rollback(self._context, self._schemas, self._pool, self._knowledge, operations)
+
+    def _may_roll_back(self, run: Run, operations: Operations) -> bool:
+        wanted = self._context.settings.rollback and run.kind == "apply"
+        return wanted and not operations.journal_failed and changed_what_existed(run, operations.recording.state)
+
+    async def _save(self, run: Run) -> None:
+        await asyncio.to_thread(save_run, self._store, run)
+
+    async def _finish(self, recording: Recording, problems: Diagnostics, *runs: Run) -> None:
+        try:
+            await recording.finish()
+        except BermError as cause:
+            problems += cause.diagnostics
+            return
+        try:
+            for run in runs:
+                await self._save(run)
+        except BermError as cause:
+            problems += as_warnings(cause.diagnostics)
+
+    def _conclude(self, plan: Plan, walk: Applying, state: State, failed: bool) -> None:
+        declared = self._program.configuration.module.outputs
+        for name, change in plan.outputs.items():
+            if plan.options.mode == "normal" and change.action != "delete" and name not in walk.root.outputs:
+                continue  # The apply failed before it got this far.
+            value = bare(walk.root.outputs.get(name, change.after))
+            if is_null(value):
+                state.outputs.pop(name, None)
+            elif is_wholly_known(value):
+                state.outputs[name] = StoredOutput(value, declared[name].sensitive)
+        if plan.options.mode != "destroy":
+            state.check_results = stored_form(walk.conditions.results(self._program.nodes))
+        elif not failed and not (plan.options.targets or plan.options.excludes):
+            state.check_results = None
+            walk.operations.write(*((address, None) for address in state.objects if address.mode == "data"))
+
+
+def _forget(run: Run, operations: Operations) -> None:
+    for effect in run.effects:
+        run.counts.imported += effect.imported
+        if effect.action == "forget":
+            operations.begin(effect.address, "forget", "")
+            operations.write((effect.address, None))
+            operations.end(effect.address)
+            effect.started = True
+            run.counts.forgotten += 1
+
+
+def _moves(plan: Plan) -> list[Move]:
+    moved = {each.address: each.previous_address for each in (*plan.drift, *plan.changes) if each.previous_address}
+    return [Move(old, new, plan.base.objects.get(old) if old.type != new.type else None) for new, old in moved.items()]
+
+
+def _status_after(undone: list[Undone]) -> Literal["rolled back", "partly rolled back"]:
+    return "rolled back" if all(each.result in ("restored", "removed") for each in undone) else "partly rolled back"

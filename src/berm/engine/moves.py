@@ -1,0 +1,191 @@
+"""`moved` blocks, and the moves implied by adding or removing `count`, applied to a state before planning."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from graphlib import CycleError, TopologicalSorter
+
+from msgspec import Struct
+
+from berm.diagnostics import Diagnostics, Span
+from berm.engine.nodes import Repeat
+from berm.engine.program import Program
+from berm.engine.scopes import Scope
+from berm.model.addresses import Address, InstanceKey, ModuleInstance, ModulePath, Target, module_path, show_module
+from berm.model.state import StoredObject
+
+
+class Statement(Struct, frozen=True, eq=False):
+    module: ModulePath
+    source: Target
+    destination: Target
+    span: Span
+
+    @property
+    def is_whole(self) -> bool:
+        """With no key on either end, every instance moves and keeps its key."""
+        return _last_key(self.source) is None and _last_key(self.destination) is None
+
+    def moved(self, address: Address) -> Address | None:
+        depth, source, destination = len(self.module), self.source, self.destination
+        outer, inner = address.module[:depth], address.module[depth:]
+        if module_path(outer) != self.module:
+            return None
+        if source.type:
+            if inner != source.module or address.local_name != source.address.local_name:
+                return None
+            if not self.is_whole and address.key != source.key:
+                return None
+            key = address.key if self.is_whole else destination.key
+            return Address(
+                outer + destination.module, address.mode, destination.type, destination.name, key, address.deposed
+            )
+        named, below = inner[: len(source.module)], inner[len(source.module) :]
+        arrival = destination.module
+        if named and self.is_whole:
+            arrival = (*arrival[:-1], (arrival[-1][0], named[-1][1]))
+            named = (*named[:-1], (named[-1][0], None))
+        if named != source.module:
+            return None
+        return Address(outer + arrival + below, address.mode, address.type, address.name, address.key, address.deposed)
+
+
+def _last_key(target: Target) -> InstanceKey:
+    return target.key if target.type else target.module[-1][1]
+
+
+def statements(program: Program, problems: Diagnostics) -> list[Statement]:
+    found = []
+    for config in program.configuration.walk():
+        own = [Statement(config.path, each.source, each.destination, each.span) for each in config.module.moves]
+        by_source: dict[Target, Statement] = {}
+        by_destination: dict[Target, Statement] = {}
+        for each in own:
+            for index, end in ((by_source, each.source), (by_destination, each.destination)):
+                other = index.setdefault(end, each)
+                if (other.source, other.destination) != (each.source, each.destination):
+                    detail = f"The moved block at {other.span} also names {end}. An object has one origin and one destination."
+                    problems.error("Ambiguous move statements", detail, each.span)
+            if each.source == each.destination:
+                problems.error("Redundant move statement", "This moves an object to its own address.", each.span)
+        try:
+            chains = {each: [by_destination[each.source]] for each in own if each.source in by_destination}
+            TopologicalSorter({each: needs for each, needs in chains.items() if each not in needs}).prepare()
+        except CycleError as cycle:
+            places = ", ".join(str(each.span) for each in cycle.args[1][1:])
+            problems.error(
+                "Cyclic dependency in move statements", f"These form a loop: {places}.", cycle.args[1][0].span
+            )
+        found += own
+    return found
+
+
+def apply_moves(
+    program: Program, declared: list[Statement], objects: dict[Address, StoredObject], problems: Diagnostics
+) -> dict[Address, Address]:
+    """Changes `objects`. Gives each moved object's earlier address, by its new one."""
+    by_name: dict[str, list[Statement]] = {}
+    for each in declared:
+        by_name.setdefault(each.source.name or each.source.module[-1][0], []).append(each)
+    mentioned = {
+        _declaration(each.module, end)
+        for each in declared
+        for end in (each.source, each.destination)
+        if not each.is_whole
+    }
+    wanted: dict[Address, tuple[int, Address]] = {}
+    for address in objects:
+        hops, destination = _followed(address, by_name) if by_name else (0, address)
+        if destination.key in (None, 0) or destination.module:
+            destination = _implied(program, destination, mentioned)
+        if destination != address:
+            wanted[address] = (hops, destination)
+    earlier: dict[Address, Address] = {}
+    # Of two objects bound for one address, the one further along the chain gets it.
+    pending = sorted(wanted, key=lambda address: wanted[address][0])
+    while free := [address for address in pending if wanted[address][1] not in objects]:
+        for address in free:
+            if (destination := wanted[address][1]) not in objects:
+                objects[destination], earlier[destination] = objects.pop(address), address
+        gone = set(earlier.values())
+        pending = [address for address in pending if address not in gone]
+    for address in pending:
+        if wanted[address][0]:
+            detail = (
+                f"{address} cannot move to {wanted[address][1]}, where there already is an object, so it is left over."
+            )
+            problems.warn("Unresolved resource instance address changes", detail)
+    return earlier
+
+
+def _followed(address: Address, by_name: Mapping[str, list[Statement]]) -> tuple[int, Address]:
+    used: set[Statement] = set()
+    while True:
+        # The innermost statement first: a resource may leave a module that is itself being renamed.
+        names = [address.name, *(name for name, _ in reversed(address.module))]
+        for each in (each for name in names for each in by_name.get(name, ()) if each not in used):
+            if (destination := each.moved(address)) and not _already_inside(each, address):
+                used.add(each)
+                address = destination
+                break
+        else:
+            return len(used), address
+
+
+def _already_inside(statement: Statement, address: Address) -> bool:
+    """Moving `module.a` to `module.a.module.b` must leave alone what has arrived."""
+    arrival = statement.destination.module
+    start = len(statement.module)
+    nested = not statement.source.type and len(arrival) > len(statement.source.module)
+    return nested and module_path(address.module[start : start + len(arrival)]) == module_path(arrival)
+
+
+def _declaration(module: ModulePath, end: Target) -> str:
+    prefix = "".join(f"module.{name}." for name in (*module, *module_path(end.module)))
+    return prefix + end.address.local_name if end.type else prefix
+
+
+def _implied(program: Program, address: Address, mentioned: set[str]) -> Address:
+    def implied_key(key: InstanceKey, repeat: Repeat | None) -> InstanceKey:
+        kind = repeat.kind if repeat else "enabled"
+        return 0 if key is None and kind == "count" else None if key == 0 and kind == "enabled" else key
+
+    module, key, path = list(address.module), address.key, module_path(address.module)
+    for depth, (name, own) in enumerate(address.module):
+        call = program.calls.get(path[: depth + 1])
+        # Only OpenTofu moves a module unasked, and `enabled` is its own.
+        if call and own == 0 and call.repeat and call.repeat.kind == "enabled":
+            module[depth] = (name, None)
+    declaration = address.declaration
+    if address.mode == "managed" and declaration in program.resources and declaration not in mentioned:
+        key = implied_key(key, program.resources[declaration].repeat)
+    return Address(tuple(module), address.mode, address.type, address.name, key, address.deposed)
+
+
+def still_declared(
+    declared: list[Statement], scopes: Mapping[ModulePath, list[Scope]], scope_at: Mapping[ModuleInstance, Scope]
+) -> Iterator[tuple[Statement, str]]:
+    """Statements whose source the configuration still has."""
+    for each in declared:
+        source = each.source
+        for scope in scopes.get(each.module, ()):
+            module = scope.address + source.module
+            if source.type:
+                owner = scope_at.get(module)
+                name = source.address.local_name
+                exists = owner is not None and (
+                    name in owner.config.module.resources
+                    if each.is_whole
+                    else source.key in owner.instances.get(name, ())
+                )
+            else:
+                owner = scope_at.get(module[:-1])
+                exists = (
+                    owner is not None and module[-1][0] in owner.config.children
+                    if each.is_whole
+                    else module in scope_at
+                )
+                exists = exists and each.destination.module[: len(source.module)] != source.module
+            if exists:
+                yield each, ".".join(filter(None, [show_module(scope.address), str(source)]))
+                break

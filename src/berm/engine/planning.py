@@ -1,0 +1,298 @@
+"""The walk that makes a plan: each instance is refreshed, evaluated and planned as soon as what it refers to is."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from functools import partial
+from typing import Any
+
+from msgspec.structs import replace
+
+from berm.diagnostics import BermError, Diagnostic, Span, error
+from berm.engine.changes import plan_change
+from berm.engine.conditions import as_warnings, has_conditions
+from berm.engine.context import Context
+from berm.engine.data_sources import awaited_resources, read_data
+from berm.engine.expansion import Instances, invalid
+from berm.engine.imports import find_object, not_found, requested_imports
+from berm.engine.instances import Instance, Live, stored_value, with_marks
+from berm.engine.moves import apply_moves, statements
+from berm.engine.nodes import Node, Repeat, ResourceNode, TriggerNode
+from berm.engine.pointers import replacement_is_triggered, triggered_actions
+from berm.engine.pool import Pool
+from berm.engine.program import Program
+from berm.engine.proposal import proposed_new, without_write_only
+from berm.engine.refresh import Refresher
+from berm.engine.removals import Removals
+from berm.engine.scheduler import Job, Skip
+from berm.engine.scopes import Scope
+from berm.engine.targeting import Selection
+from berm.engine.validating import validate_config
+from berm.engine.walk import Walk
+from berm.lang.frames import Frame
+from berm.model.addresses import Address, InstanceKey, ModuleInstance, ProviderAddress
+from berm.model.events import StepStarted
+from berm.model.plans import REPLACEMENTS, Change, Deferral, Importing, Invocation, PlanOptions
+from berm.model.providers import Provider
+from berm.model.schemas import Schemas
+from berm.model.state import State
+from berm.values.core import ANY_UNKNOWN, Value, is_wholly_known
+from berm.values.marks import bare, marked_paths
+
+
+class Planning(Walk):
+    def __init__(
+        self,
+        program: Program,
+        schemas: Schemas,
+        context: Context,
+        pool: Pool,
+        variables: Mapping[str, Value],
+        timestamp: str,
+        *,
+        state: State,
+        options: PlanOptions,
+    ) -> None:
+        super().__init__(program, schemas, context, pool, variables, timestamp)
+        self.options = options
+        self.timestamp = timestamp
+        self.prior = state.copy()
+        self.move_statements = statements(program, self.problems)
+        self.problems.raise_errors()
+        self.moved_from = apply_moves(program, self.move_statements, self.prior.objects, self.problems)
+        self.selection = Selection(program, options, self.prior.objects)
+        self.refresher = Refresher(self.prior.objects, self.moved_from, schemas, pool, self.problems, context.listener)
+        self.removals = Removals(self)
+        self.changes: dict[Address, Change] = {}
+        self.changing: dict[str, set[ModuleInstance]] = {}
+        """For each resource, the module instances in which it has a change."""
+        self.deferred: dict[Node, Deferral] = {}
+        self.invocations: list[Invocation] = []
+        self.uninstantiated: list[ResourceNode] = []
+        self.stored: dict[str, list[Address]] = {}
+        """By declaration, the stored objects that no visited resource has claimed yet."""
+        self._unread: dict[ProviderAddress, list[Address]] = {}
+        self._in_doubt = {intent.address for intent in state.doubts.values()}
+        self._imports: dict[Address, tuple[Importing, Span]] = {}
+        self._triggering: dict[ResourceNode, list[Instance]] = {}
+        for address, stored in self.prior.objects.items():
+            self.stored.setdefault(address.declaration, []).append(address)
+            node = program.resources.get(address.declaration)
+            ahead = node is None or not (node.provider_key or (node.meta and node.meta.references))
+            if ahead and address.mode == "managed" and options.refresh == "all" and self.selection.includes(address):
+                self._unread.setdefault(node.binding.address if node else stored.provider, []).append(address)
+
+    def reads(self, address: Address) -> bool:
+        """An interrupted update or delete is settled by reading its object, whatever was asked."""
+        return self.options.refresh == "all" or address in self._in_doubt
+
+    def add(self, change: Change) -> None:
+        change.previous_address = self.moved_from.get(change.address)
+        self.changes[change.address] = change
+        if change.action != "no-op":
+            self.changing.setdefault(change.address.declaration, set()).add(change.address.module)
+
+    def provider_offered(self, address: ProviderAddress) -> None:
+        unread = self._unread.pop(address, ())
+        self.scheduler.when_idle((each.type, partial(self._read_ahead, each, address)) for each in unread)
+
+    async def _read_ahead(self, address: Address, provider: ProviderAddress) -> None:
+        node = self.program.resources.get(address.declaration)
+        try:
+            meta = bare(node.meta.evaluate(self.root.frame)) if node and node.meta else None
+            await self.refresher.current(address, provider, True, meta)
+        except BermError as cause:
+            raise self.root.failure(cause, str(address), node.span if node else None) from None
+
+    def unknown_instances(self, node: Node, repeat: Repeat, frame: Frame) -> Instances:
+        if self.options.mode == "normal" and self.changing.keys().isdisjoint(node.dependencies()):
+            raise invalid(
+                repeat, frame, f"The value of {repeat.kind} is unknown, and no change in this plan settles it."
+            )
+        reason = f"its {repeat.kind} depends on values known only after apply"
+        self.deferred[node] = Deferral(node.name, reason, repeat.expression.span)
+        raise Skip
+
+    def conditions_failed(self, failures: list[Diagnostic]) -> None:
+        if self.options.mode == "normal":
+            raise BermError(*failures)
+        self.problems += as_warnings(failures) if self.options.mode == "refresh-only" else ()
+
+    def resource(self, node: ResourceNode) -> Sequence[Job]:
+        if node.mode in ("ephemeral", "action"):
+            return self.transient_jobs(node)
+        expanded = [(scope, self.expand(node, node.repeat, scope)) for scope in self.scopes.get(node.config.path, ())]
+        if has_conditions(node):
+            self.conditions.expect(node)
+        for scope, instances in expanded:
+            scope.instances[node.key] = dict.fromkeys(instances, ANY_UNKNOWN)
+        work = self._managed if node.mode == "managed" else partial(self._data, awaited_resources(self.program, node))
+        jobs: list[Job] = [
+            partial(self._guarded, work, node, scope, key, bound)
+            for scope, instances in expanded
+            for key, bound in instances.items()
+        ]
+        if not jobs:
+            self.uninstantiated.append(node)
+        if node.imports and self.options.mode == "normal":
+            self._expect_imports(node)
+        if self.options.mode != "destroy":
+            left_over = [each for each in self.stored.pop(node.name, ()) if each.deposed or not self.declares(each)]
+            jobs += self.removals.jobs(left_over)
+        return jobs
+
+    def declares(self, address: Address) -> bool:
+        scope = self.scope_at.get(address.module)
+        return scope is not None and address.key in scope.instances.get(address.local_name, ())
+
+    def _expect_imports(self, node: ResourceNode) -> None:
+        for address, (source, span) in requested_imports(node, self.root).items():
+            if not self.declares(address) or (node.generated and not self.options.generate_config):
+                detail = f"The configuration has no {address}. Add it, or have it written with plan -generate-config-out=FILE."
+                raise error("Configuration for import target does not exist", detail, span)
+            if address not in self.prior.objects:
+                self._imports[address] = (source, span)
+
+    async def _guarded(
+        self, work: Any, node: ResourceNode, scope: Scope, key: InstanceKey, bound: dict[Any, Value]
+    ) -> None:
+        instance = self.instance(node, scope, key, bound)
+        try:
+            if self.selection.includes(instance.address) or (self.options.mode == "destroy" and node.mode == "data"):
+                value = await work(await self.pool.configured(instance.provider), instance)
+            else:
+                value = stored_value(node.schema, self.prior.objects.get(instance.address))
+        except BermError as cause:
+            raise instance.failure(cause) from None
+        scope.instances[node.key][key] = value
+
+    async def _managed(self, provider: Provider, instance: Instance) -> Value:
+        node, address = instance.node, instance.address
+        live = await self.refresher.current(address, instance.provider, self.reads(address), instance.meta)
+        if self.options.mode != "normal":
+            value = live.value if live else node.schema.block.type.unknown
+            self.check(instance, node.preconditions)
+            self.check(instance, node.postconditions, value)
+            return value
+        importing = None
+        if address in self._imports:
+            importing = self._imports[address][0]
+            live = await self._import(provider, instance, importing)
+        self.check(instance, node.preconditions)
+        if node.generated:
+            if live is None or importing is None:
+                raise error("Configuration for import target does not exist", f"The configuration has no {address}.")
+            change = Change(
+                address=address, provider=instance.provider, action="no-op", before=live.value, after=live.value
+            )
+        else:
+            config = node.code.evaluate(instance.frame)
+            forced = self._forced(instance) if live else ""
+            change, _ = await plan_change(provider, instance, config, live, forced, self.problems)
+            if live and change.action != "no-op" and self.options.refresh == "changed" and not importing:
+                seen, live = live, await self.refresher.current(address, instance.provider, True, instance.meta)
+                if live is not seen:
+                    change, _ = await plan_change(provider, instance, config, live, forced, self.problems)
+        change.importing = importing
+        self.add(change)
+        if live:
+            self._note_dependencies(node, address, live, change.action == "no-op")
+            if change.action in REPLACEMENTS:
+                self.removals.guard(node, instance.scope, address, live.stored)
+        if change.action != "no-op":
+            for each in node.provisioners:
+                frame = instance.scope.frame_with({**instance.frame.bound, "self": change.after})
+                each.provisioner.validate(bare(each.config.evaluate(frame)))
+            if node.triggers:
+                self._triggering.setdefault(node, []).append(instance)
+        self.check(instance, node.postconditions, change.after)
+        return change.after
+
+    def _forced(self, instance: Instance) -> str:
+        if instance.address in self.options.replace:
+            return "replace_by_request"
+        triggered = instance.node.replace_triggers and replacement_is_triggered(instance, self.changes)
+        return "replace_by_triggers" if triggered else ""
+
+    async def _import(self, provider: Provider, instance: Instance, source: Importing) -> Live:
+        address = instance.address
+        self.context.listener(StepStarted(address, "import", f"id={source.id}" if source.id else ""))
+        live = await find_object(provider, instance.provider, instance.node.schema, address.type, source, self.problems)
+        if live is None:
+            raise not_found(address)
+        self.prior.objects[address] = live.stored
+        return live
+
+    def _note_dependencies(self, node: ResourceNode, address: Address, live: Live, unchanged: bool) -> None:
+        """Until a change is applied, its object may still rely on what it used to."""
+        stored, dependencies = live.stored, node.dependencies()
+        if stored.dependencies != dependencies or stored.create_before_destroy != node.create_before_destroy:
+            if not unchanged:
+                dependencies = tuple(sorted({*dependencies, *stored.dependencies}))
+            flag = node.create_before_destroy
+            self.prior.objects[address] = replace(stored, dependencies=dependencies, create_before_destroy=flag)
+
+    async def _data(self, awaited: list[ResourceNode], provider: Provider, instance: Instance) -> Value:
+        node, address = instance.node, instance.address
+        self.check(instance, node.preconditions)
+        config = node.code.evaluate(instance.frame)
+        await validate_config(provider, instance, config, self.problems)
+        reason = "read_because_config_unknown" if not is_wholly_known(config) else ""
+        if not reason and any(self._is_changing(each, instance) for each in awaited):
+            reason = "read_because_dependency_pending"
+        block = node.schema.block
+        pending = with_marks(
+            node.schema, proposed_new(block, block.type.unknown, bare(config)), list(marked_paths(config))
+        )
+        change = Change(
+            address=address,
+            provider=instance.provider,
+            action="read",
+            before=block.type.null,
+            after=pending,
+            span=node.span,
+        )
+        if reason:
+            if self.options.mode == "normal":
+                self.prior.objects.pop(address, None)
+                self.add(replace(change, reason=reason))
+                self.check(instance, node.postconditions, pending)
+            return pending
+        if node.declaration.check and self.options.mode == "normal":
+            self.changes[address] = replace(change, reason="read_because_check_nested")
+        try:
+            live = await read_data(provider, instance, config, self.problems, self.context.listener)
+            self.prior.objects[address] = live.stored
+            self.check(instance, node.postconditions, live.value)
+        except BermError as cause:
+            if not node.declaration.check:
+                raise
+            self.problems += as_warnings(instance.placed(cause.diagnostics))
+            return pending
+        return live.value
+
+    def _is_changing(self, resource: ResourceNode, reader: Instance) -> bool:
+        modules = self.changing.get(resource.name, ())
+        return reader.address.module in modules if resource.config is reader.node.config else bool(modules)
+
+    def triggers(self, node: TriggerNode) -> Sequence[Job]:
+        return [partial(self._plan_triggered, instance) for instance in self._triggering.get(node.resource, ())]
+
+    async def _plan_triggered(self, instance: Instance) -> None:
+        operation = "update" if self.changes[instance.address].action == "update" else "create"
+        for event in (f"before_{operation}", f"after_{operation}"):
+            for pointer, address in triggered_actions(instance, event):
+                await self.plan_invocation(pointer.node, address, instance.address, event)
+
+    async def plan_invocation(self, node: ResourceNode, address: Address, trigger: Address | None, event: str) -> None:
+        scope = self.scope_at[address.module]
+        action = Instance(node, scope, address, scope.frame, node.binding.address)
+        config = scope.instances[node.key][address.key]
+        try:
+            provider = await self.pool.configured(action.provider)
+            await validate_config(provider, action, config, self.problems)
+            action.report((await provider.plan_action(address.type, bare(config))).diagnostics, self.problems, config)
+        except BermError as cause:
+            raise action.failure(cause) from None
+        shown = node.schema.block.with_sensitive_marks(without_write_only(node.schema.block, config))
+        self.invocations.append(Invocation(address, action.provider, shown, trigger, event))

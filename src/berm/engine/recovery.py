@@ -1,0 +1,92 @@
+"""Creates that are in doubt after a crash: adopted where there is proof, and otherwise named until a person decides."""
+
+from __future__ import annotations
+
+from msgspec.structs import replace
+
+from berm.diagnostics import BermError, Diagnostic, warning
+from berm.engine.applying import new_deposed_key
+from berm.engine.instances import Live, decoded, live_object
+from berm.engine.knowledge.facts import Knowledge
+from berm.engine.lookups import Lookups
+from berm.engine.pool import Pool
+from berm.engine.refresh import schema_for
+from berm.engine.scheduler import Skip
+from berm.engine.undo.decisions import attributes_of
+from berm.lang.explain import describe
+from berm.model.schemas import Schemas
+from berm.model.sensitive_paths import decode_sensitive_paths
+from berm.model.state import Intent, State
+from berm.values.core import BadValue, is_null
+from berm.values.marks import mark_paths
+
+
+def doubtful_creates(state: State) -> list[Intent]:
+    return [intent for intent in state.doubts.values() if intent.action == "create"]
+
+
+async def adopt_proven(
+    state: State, schemas: Schemas, pool: Pool, knowledge: Knowledge, lookups: Lookups
+) -> list[Diagnostic]:
+    """A matching name alone may be someone else's: the object must also have been absent just before the create."""
+    notes = []
+    for intent in doubtful_creates(state):
+        if not intent.absent_before or intent.planned is None:
+            continue
+        owner, address = intent.planned.provider, intent.address
+        try:
+            schema, facts = schema_for(schemas, owner, address), knowledge.of(owner.source, address.type)
+            planned = decoded(schema, intent.planned).remote.value
+            seen = await lookups.look(await pool.configured(owner), owner, schema, address.type, facts, planned)
+        except (BermError, BadValue, Skip):
+            continue
+        if seen.found and adopt(state, schemas, intent, seen.found, tainted=True):
+            detail = f"{address} was being created when an apply was cut off. It exists, and is now tracked as tainted."
+            notes.append(warning("Recovered an interrupted create", detail))
+    return notes
+
+
+def adopt(state: State, schemas: Schemas, intent: Intent, found: Live, tainted: bool) -> bool:
+    """False if another object has taken the address since."""
+    assert intent.planned
+    address, planned = intent.address, intent.planned
+    current = state.objects.get(address)
+    if current is None or attributes_of(current).get("id") != found.remote.value.get("id"):
+        if current and not planned.create_before_destroy:
+            return False
+        if current:
+            state.objects[address.with_deposed(new_deposed_key())] = current
+        schema = schema_for(schemas, planned.provider, address)
+        like = replace(planned, tainted=tainted or planned.tainted)
+        state.objects[address] = live_object(
+            schema, found.remote, decode_sensitive_paths(planned.sensitive_attributes), like
+        ).stored
+    del state.doubts[intent.id]
+    return True
+
+
+def planned_values(intent: Intent) -> tuple[tuple[str, str], ...]:
+    """What would help a person to find the object, without secrets."""
+    if intent.planned is None:
+        return ()
+    values = mark_paths(attributes_of(intent.planned), decode_sensitive_paths(intent.planned.sensitive_attributes))
+    shown = []
+    for name, value in sorted(values.items()):
+        if isinstance(value, dict) and value:
+            shown += [(f"{name}.{key}", describe(item)) for key, item in sorted(value.items()) if not is_null(item)]
+        elif not is_null(value) and value not in ("", [], {}):
+            shown.append((name, describe(value)))
+    return tuple(shown)
+
+
+def doubt_diagnostics(state: State, severity: str) -> list[Diagnostic]:
+    def one(intent: Intent) -> Diagnostic:
+        address = str(intent.address)
+        values = "".join(f"\n  {name} {description}" for name, description in planned_values(intent))
+        detail = (
+            f"An earlier run was cut off while creating {address}, which may or may not exist. It was planned so:{values}\n"
+            f"Look for it, then run one of these:\n  berm recover '{address}' ID\n  berm recover -absent '{address}'"
+        )
+        return Diagnostic("A create is in doubt", detail, None, "error" if severity == "error" else "warning", address)
+
+    return [one(intent) for intent in doubtful_creates(state)]

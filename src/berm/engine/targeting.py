@@ -1,0 +1,118 @@
+"""`-target` and `-exclude`: which nodes a walk visits, and which objects it may change."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+
+from berm.engine.nodes import Node, OutputNode, ResourceNode, TriggerNode, VariableNode
+from berm.engine.program import Program, upstream
+from berm.model.addresses import Address, Target, module_path, unkeyed
+from berm.model.plans import PlanOptions
+from berm.model.state import StoredObject
+
+
+class Selection:
+    def __init__(self, program: Program, options: PlanOptions, objects: Mapping[Address, StoredObject]) -> None:
+        self._program = program
+        self._targets = options.targets + options.invoke
+        self._excludes = options.excludes
+        self._whole: set[str] = set()
+        """Resources that come, or go, with all their instances, because a named one is tied to them."""
+        self.is_partial = bool(self._targets or self._excludes)
+        self.nodes: list[Node] = program.nodes
+        if options.mode == "destroy":
+            self._for_destroy(objects)
+        elif self._targets:
+            self._for_targets(objects)
+        elif self._excludes:
+            self._for_excludes()
+
+    def includes(self, address: Address) -> bool:
+        if not self.is_partial:
+            return True
+        named = address.declaration in self._whole or any(
+            target.contains(address) for target in self._targets or self._excludes
+        )
+        return named == bool(self._targets)
+
+    def _named(self, targets: Iterable[Target]) -> list[ResourceNode]:
+        loose = [Target(unkeyed(module_path(each.module)), each.mode, each.type, each.name) for each in targets]
+        return [node for node in self._program.resources.values() if any(t.contains(_address(node)) for t in loose)]
+
+    def _keep(self, nodes: Iterable[Node]) -> None:
+        kept = upstream(nodes)
+        self.nodes = [node for node in self._program.nodes if node in kept]
+
+    def _providers(self, objects: Mapping[Address, StoredObject]) -> list[Node]:
+        """What the selected objects need if they are to be deleted."""
+        needed: set[Node | None] = set()
+        for address, stored in objects.items():
+            if address.mode == "managed" and self.includes(address):
+                node = self._program.resources.get(address.declaration)
+                needed.add(node.provider if node else self._program.providers.get(stored.provider.unkeyed))
+        return list(filter(None, needed))
+
+    def _for_targets(self, objects: Mapping[Address, StoredObject]) -> None:
+        named = self._named(self._targets)
+        providers = self._providers(objects)
+        needed = upstream([*providers, *(need for node in named for need in node.needs)])
+        self._whole = {node.name for node in needed if type(node) is ResourceNode}
+        kept = needed.union(named)
+        after = [node for node in self._program.nodes if type(node) is TriggerNode and node.resource in kept]
+        # An output is brought up to date only if everything that it depends on is.
+        left_out = self._program.downstream(node for node in self._program.resources.values() if node not in kept)
+        outputs = [node for node in self._program.nodes if _is_root_output(node) and node not in left_out]
+        self._keep([*kept, *after, *(node for node in outputs if node.dependencies())])
+
+    def _for_excludes(self) -> None:
+        named = self._named(self._excludes)
+        wholly = set(self._named(each for each in self._excludes if _has_no_keys(each)))
+        sources = set(named)
+        dependents = self._program.downstream(
+            node for node in self._program.nodes if not sources.isdisjoint(node.needs)
+        )
+        self._whole = {node.name for node in dependents if type(node) is ResourceNode}
+        self.nodes = [node for node in self._program.nodes if node not in dependents and node not in wholly]
+
+    def _for_destroy(self, objects: Mapping[Address, StoredObject]) -> None:
+        named = [
+            (address, stored) for address, stored in objects.items() if self.includes(address) == bool(self._targets)
+        ]
+        if self._targets:
+            names = {address.declaration for address, _ in named}
+            self._whole = {a.declaration for a, stored in objects.items() if not names.isdisjoint(stored.dependencies)}
+            self._whole |= {
+                name for name, node in self._program.resources.items() if not names.isdisjoint(node.dependencies())
+            }
+        elif self._excludes:
+            self._whole = {name for _, stored in named for name in stored.dependencies}
+        guards = [
+            need
+            for node in self._program.resources.values()
+            if node.prevent_destroy and node.prevent_destroy.references
+            for need, reference in node.uses
+            if reference in node.prevent_destroy.references
+        ]
+        guarded = [
+            self._program.calls[n.config.path]
+            for n in self._program.resources.values()
+            if n.prevent_destroy and n.config.path
+        ]
+        self._keep([*self._providers(objects), *guards, *guarded, *root_variables(self._program)])
+
+
+def root_variables(program: Program) -> list[Node]:
+    """Those that need nothing else, so that a missing or invalid input is always reported."""
+    return [node for node in program.nodes if type(node) is VariableNode and not node.config.path and not node.needs]
+
+
+def _address(node: ResourceNode) -> Address:
+    return Address(unkeyed(node.config.path), node.declaration.mode, node.declaration.type, node.declaration.name)
+
+
+def _is_root_output(node: Node) -> bool:
+    return type(node) is OutputNode and not node.config.path
+
+
+def _has_no_keys(target: Target) -> bool:
+    return target.key is None and all(key is None for _, key in target.module)

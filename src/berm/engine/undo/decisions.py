@@ -1,0 +1,241 @@
+"""Decides what a rollback does about each of an apply's effects, from the record of the apply and the state now.
+
+Nothing here depends on how far an earlier attempt at the rollback got, which is what makes one resumable.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from msgspec.structs import replace
+
+from berm.engine.knowledge.facts import Facts, Knowledge
+from berm.engine.undo import rules
+from berm.engine.undo.pinning import Holder, Pins
+from berm.model.addresses import Address
+from berm.model.plans import REPLACEMENTS, Undo
+from berm.model.runs import Effect, Run, UndoStep
+from berm.model.state import State, StoredObject
+from berm.values.json_codec import inferred, parse_json
+
+
+def attributes_of(stored: StoredObject | None) -> rules.Attributes:
+    return inferred(parse_json(stored.attributes)) if stored and stored.attributes else {}
+
+
+def changed_what_existed(run: Run, state: State) -> bool:
+    return any(
+        effect.started
+        and (effect.overwrote or effect.before) is not None
+        and effect.action not in ("no-op", "forget")
+        and (effect.action == "update" or state.objects.get(effect.address) != effect.before)
+        for effect in run.effects
+    )
+
+
+def fill_in_unfinished(run: Run, state: State) -> None:
+    """After a crash, the state (with its journal) is the only record of how far the apply got."""
+    doubted = {intent.address for intent in state.doubts.values()}
+    for effect in run.effects:
+        current = state.objects.get(effect.address)
+        moved_on = attributes_of(current) != attributes_of(effect.before)
+        effect.started = moved_on or effect.address in doubted
+        effect.failed = effect.address in doubted or bool(moved_on and current and current.tainted)
+        effect.after = current if moved_on else None
+    run.status = "interrupted"
+
+
+class Decisions:
+    def __init__(self, run: Run, state: State, knowledge: Knowledge, delete_kept: bool = False) -> None:
+        self._run = run
+        self._state = state
+        self._knowledge = knowledge
+        self._delete_kept = delete_kept
+        self._doubted = {each.address: each for each in state.doubts.values() if each.action == "create"}
+        self._parsed: dict[int, rules.Attributes] = {}
+        self._hanging: list[UndoStep] = []
+        self._steps = {step.effect.address: step for effect in run.effects if (step := self._first_choice(effect))}
+
+    def steps(self) -> list[UndoStep]:
+        self._keep_what_others_use()
+        pins = Pins(
+            self._run.reads,
+            new=[
+                address for address, step in self._steps.items() if step.effect.action != "update" and step.effect.after
+            ],
+            updated={a: self._changed(step) for a, step in self._steps.items() if step.effect.action == "update"},
+        )
+        # Each thing that has to stay can be the reason for another to.
+        while self._pin(pins) | self._drop_unfounded() | self._drop_dangling():
+            pass
+        return [*self._steps.values(), *self._followers()]
+
+    def _attributes(self, stored: StoredObject | None) -> rules.Attributes:
+        if id(stored) not in self._parsed:
+            self._parsed[id(stored)] = attributes_of(stored)
+        return self._parsed[id(stored)]
+
+    def _facts(self, address: Address, stored: StoredObject) -> Facts:
+        return self._knowledge.of(stored.provider.source, address.type)
+
+    def _changed(self, step: UndoStep) -> set[str]:
+        effect = step.effect
+        return rules.changed_attributes(
+            self._attributes(effect.before), self._attributes(effect.planned or effect.after)
+        )
+
+    def _first_choice(self, effect: Effect) -> UndoStep | None:
+        address, current = effect.address, self._state.objects.get(effect.address)
+        doubt = self._doubted.get(address)
+        known = current or effect.before or (doubt and doubt.planned)
+        if not effect.started or effect.action == "no-op" or known is None:
+            return None
+        facts = self._facts(address, known)
+        step = UndoStep(effect=effect, how="revert", current=current, undo=rules.FULL, pet=facts.pet)
+        if doubt:
+            return _left(step, Undo("none", "its create is in doubt: see berm recover"))
+        before, after = self._attributes(effect.before), self._attributes(effect.planned or effect.after)
+        is_new = bool(current and effect.after and effect.action != "update" and self._is_after(effect, current))
+        if effect.action == "create":
+            if not is_new:
+                return _left(step, Undo("none", "it has been replaced since")) if current else None
+            step.how = "revert" if effect.overwrote and not rules.is_fresh(facts, after) else "remove"
+        elif current is None:
+            if effect.action == "update":
+                return _left(step, Undo("none", "it has been deleted since"))
+            step.how = "restore" if effect.action == "forget" else "recreate"
+        elif is_new:
+            step.how = (
+                "remove"
+                if effect.deposed and address.with_deposed(effect.deposed) in self._state.objects
+                else "replace"
+            )
+        elif effect.action != "update" and (
+            effect.action == "forget" or self._attributes(current) == before or facts.pet
+        ):
+            return None  # The old object was never touched, or is back.
+        if step.how == "revert" and effect.action not in ("update", "create"):
+            return replace(step, how="restore") if facts.state_only else step
+        judged = effect if step.how == "remove" else replace(effect, deposed="")
+        blocked = rules.obstacle(judged, facts, before, after if current else {})
+        if blocked and not (self._delete_kept and blocked.extent == "kept"):
+            return _left(step, blocked)
+        if effect.provisioned:
+            step.undo = Undo("partial", "what its provisioner did is not undone")
+        if facts.state_only:
+            step.how = "restore"
+        elif step.how in ("remove", "replace") and not (effect.absent_before or rules.is_fresh(facts, after)):
+            self._hanging.append(step)
+        return step
+
+    def _is_after(self, effect: Effect, current: StoredObject) -> bool:
+        """Whether the object at the address is still the one that the apply made."""
+        before, after, now = map(self._attributes, (effect.before, effect.after, current))
+        if now == after:
+            return not before or before != after
+        if now.get("id") != after.get("id"):
+            return False
+        return not any(now.get(name) == before[name] for name in rules.changed_attributes(before, after))
+
+    def _keep_what_others_use(self) -> None:
+        """A later apply may have built on what this one made."""
+        removed: dict[str, UndoStep] = {}
+        for step in self._steps.values():
+            if step.how in ("remove", "restore") and step.effect.action == "create":
+                removed |= dict.fromkeys(rules.identifiers(self._attributes(step.current)), step)
+        names = {step.effect.address.declaration for step in removed.values()}
+        for address, stored in self._state.objects.items():
+            if address not in self._steps and not names.isdisjoint(stored.dependencies):
+                for text in removed.keys() & set(rules.strings_in(self._attributes(stored))):
+                    if removed[text].effect.address.declaration in stored.dependencies:
+                        _left(removed[text], Undo("kept", f"{address} uses it"))
+
+    def _pin(self, pins: Pins) -> bool:
+        holders = [step for step in self._steps.values() if step.how == "leave"]
+        pinned = False
+        while holders:
+            step = holders.pop()
+            address = step.effect.address
+            stays = self._doubted[address].planned if address in self._doubted else step.current
+            if stays is None:
+                continue
+            for held in map(self._steps.__getitem__, pins.held_by(Holder(address, stays.dependencies))):
+                if held.how not in ("leave", "recreate"):
+                    holders.append(_left(held, Undo("kept", f"{address} stays, and depends on it")))
+                    pinned = True
+        return pinned
+
+    def _drop_unfounded(self) -> bool:
+        """With no other evidence, an object is new only if it hangs on one that is new and is being deleted."""
+        waiting = [step for step in self._hanging if step.how != "leave"]
+        unproven = set(map(id, waiting))
+        found = [
+            step for step in self._steps.values() if step.how in ("remove", "replace") and id(step) not in unproven
+        ]
+        owners: dict[str, set[str]] = {}
+        while found and waiting:
+            for step in found:
+                attributes = self._attributes(step.current)
+                for name in rules.identifiers(attributes) | set(rules.strings_in(attributes.get("name"))):
+                    owners.setdefault(name, set()).add(step.effect.address.declaration)
+            found = [step for step in waiting if self._hangs_on(step, owners)]
+            proven = set(map(id, found))
+            waiting = [step for step in waiting if id(step) not in proven]
+        for step in waiting:
+            _left(step, rules.NOT_PROVABLY_NEW)
+        return bool(waiting)
+
+    def _hangs_on(self, step: UndoStep, owners: dict[str, set[str]]) -> bool:
+        assert step.current
+        attributes = self._attributes(step.current)
+        named = [attributes.get(name) for name in self._facts(step.effect.address, step.current).hangs_on]
+        return any(
+            not owners[each].isdisjoint(step.current.dependencies)
+            for each in named
+            if type(each) is str and each in owners
+        )
+
+    def _old_identifiers(self, *hows: str) -> dict[str, Address]:
+        """Of the objects that the apply deleted, by what others would know them by."""
+        found = {}
+        for address, step in self._steps.items():
+            effect = step.effect
+            deleted = effect.action == "delete" or effect.action in REPLACEMENTS
+            waiting = effect.deposed and address.with_deposed(effect.deposed) in self._state.objects
+            if step.how in hows and deleted and not waiting and not address.deposed:
+                stays = rules.identifiers(self._attributes(step.current)) if step.how in ("leave", "revert") else set()
+                found |= dict.fromkeys(rules.identifiers(self._attributes(effect.before)) - stays, address)
+        return found
+
+    def _mentioned(self, stored: StoredObject, identifiers: dict[str, Address]) -> Address | None:
+        texts = identifiers.keys() & set(rules.strings_in(self._attributes(stored)))
+        return next((identifiers[each] for each in texts if identifiers[each].declaration in stored.dependencies), None)
+
+    def _drop_dangling(self) -> bool:
+        """Earlier values that point at something gone for good are worse than the present ones."""
+        gone, dropped = self._old_identifiers("leave"), False
+        for step in self._steps.values() if gone else ():
+            before = step.effect.before
+            if step.how != "leave" and before and (owner := self._mentioned(before, gone)):
+                _left(step, Undo("none", f"its earlier values refer to the old {owner}, which is gone"))
+                dropped = True
+        return dropped
+
+    def _followers(self) -> Iterator[UndoStep]:
+        """Objects that the apply never reached, but that point at one which will come back under a new id."""
+        returning = self._old_identifiers("recreate", "replace", "revert")
+        names = {address.declaration for address in returning.values()}
+        for address, stored in self._state.objects.items() if returning else ():
+            if address not in self._steps and not address.deposed and not names.isdisjoint(stored.dependencies):
+                if owner := self._mentioned(stored, returning):
+                    yield UndoStep(
+                        effect=Effect(address=address, action="no-op", before=stored, after=stored),
+                        how="restore" if self._facts(address, stored).state_only else "revert",
+                        current=stored,
+                        undo=Undo("full", f"it follows {owner} to its new id"),
+                    )
+
+
+def _left(step: UndoStep, why: Undo) -> UndoStep:
+    step.how, step.undo = "leave", why
+    return step

@@ -1,0 +1,290 @@
+"""Carries out a rollback. Nothing is called restored until it has been read back and compared."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Sequence
+from functools import partial
+
+from msgspec.structs import replace
+
+from berm.diagnostics import BermError, Diagnostics, error
+from berm.engine.applying import new_deposed_key
+from berm.engine.context import Context
+from berm.engine.instances import Live, display_id, report
+from berm.engine.knowledge.facts import Knowledge
+from berm.engine.lookups import Lookups
+from berm.engine.operations import Call, Operations
+from berm.engine.pool import Pool
+from berm.engine.refresh import read_live, schema_for, upgraded
+from berm.engine.scheduler import Scheduler, Skip
+from berm.engine.undo import rules
+from berm.engine.undo.by_values import differing, plan_recreate, plan_revert, settable, substituted
+from berm.engine.undo.decisions import attributes_of
+from berm.engine.undo.sequence import Part, UndoSequence
+from berm.model.addresses import Address
+from berm.model.events import RollbackStarted
+from berm.model.providers import Provider, Remote
+from berm.model.runs import Counts, Run, Undone, UndoStep
+from berm.model.schemas import ResourceSchema, Schemas
+from berm.model.state import Outcome, StoredObject
+from berm.values.core import Value
+from berm.values.json_codec import to_json
+
+
+class Rollback:
+    def __init__(
+        self, context: Context, schemas: Schemas, pool: Pool, knowledge: Knowledge, operations: Operations
+    ) -> None:
+        self.counts = Counts()
+        self._context = context
+        self._schemas = schemas
+        self._pool = pool
+        self._knowledge = knowledge
+        self._operations = operations
+        self._objects = operations.recording.state.objects
+        self._lookups = Lookups(schemas, context.directory)
+        self._warnings = Diagnostics()
+        self._results: dict[Address, Undone] = {}
+        self._new_ids: dict[str, dict[str, str]] = {}
+        """For each resource that came back as another object, what its old identifiers have become."""
+        self._recreated: list[tuple[UndoStep, Live, Value]] = []
+        self._set_aside: dict[Address, str] = {}
+
+    async def run(self, run: Run, steps: Sequence[UndoStep]) -> list[Undone]:
+        def halted() -> object:
+            return self._context.interrupt.count or self._operations.journal_failed
+
+        for step in steps:
+            address = step.effect.address
+            if step.how == "leave":
+                self._results[address] = Undone(
+                    address, "kept" if step.undo.extent == "kept" else "left", step.undo.reason
+                )
+            else:
+                self._results[address] = Undone(address, "left", "the rollback was stopped before it got here")
+            if step.how == "revert" and step.effect.action not in ("update", "create", "no-op"):
+                self._note_new_ids(address, attributes_of(step.effect.before), attributes_of(step.current))
+        sequence = UndoSequence(steps, self._perform, self._blocked)
+        self._context.listener(RollbackStarted(sum(step.how not in ("leave", "restore") for step in steps)))
+        limits = {name: each.concurrency for name, each in self._context.settings.types.items() if each.concurrency}
+        scheduler = Scheduler(self._context.parallelism, self._warnings, halted, limits)
+        await scheduler.run(sequence.tasks)
+        # Last of all, since removing a new object can take an old one with it.
+        scheduler.when_idle(("", partial(self._confirm_recreated, *each)) for each in self._recreated)
+        await scheduler.run(())
+        if not halted():
+            self._undo_bookkeeping(run)
+        return sorted(self._results.values(), key=lambda each: each.address.sort_key())
+
+    def _blocked(self, step: UndoStep, cause: UndoStep) -> None:
+        self._result(step, "left", f"it could be undone only after {cause.effect.address}, which was not")
+
+    def _result(self, step: UndoStep, result: str, reason: str = "") -> None:
+        if step.undo.extent == "partial" and not reason:
+            result, reason = "partial", step.undo.reason
+        self._results[step.effect.address] = Undone(step.effect.address, result, reason)  # type: ignore[arg-type]
+
+    async def _perform(self, step: UndoStep, part: Part) -> bool:
+        try:
+            if part == "restore":
+                self._restore(step)
+                return True
+            return await {"revert": self._revert, "remove": self._remove, "recreate": self._recreate}[part](step)
+        except BermError as cause:
+            first = next(each for each in cause.diagnostics if each.severity == "error")
+            self._result(step, "left", " ".join(f"{first.summary}: {first.detail}".removesuffix(": ").split()))
+        except Skip:
+            self._result(step, "left", "its provider could not be configured")
+        return False
+
+    async def _open(self, address: Address, stored: StoredObject) -> tuple[Provider, ResourceSchema, Live]:
+        provider, schema = (
+            await self._pool.configured(stored.provider),
+            schema_for(self._schemas, stored.provider, address),
+        )
+        return provider, schema, await upgraded(provider, schema, address.type, stored, self._warnings)
+
+    async def _call(self, provider: Provider, call: Call) -> Live | None:
+        self._operations.begin(
+            call.address, call.action, display_id(call.before.value) if call.before else "", provider
+        )
+        try:
+            result = await self._operations.perform(provider, call)
+            report(result.diagnostics, self._warnings)
+        except BermError:
+            self._operations.end(call.address, failed=True)
+            raise
+        self._operations.end(call.address, display_id(result.live.value) if result.live else "")
+        self.counts.added += call.action == "create"
+        self.counts.changed += call.action == "update"
+        self.counts.destroyed += call.action == "delete"
+        return result.live
+
+    def _ids_for(self, stored: StoredObject) -> dict[str, str]:
+        return {old: new for name in stored.dependencies for old, new in self._new_ids.get(name, {}).items()}
+
+    def _note_new_ids(self, address: Address, old: Value, new: Value) -> None:
+        pairs = ((old.get(name), new.get(name)) for name in rules.IDENTIFIERS)
+        changed = {
+            before: after
+            for before, after in pairs
+            if type(before) is str is type(after) and before and before != after
+        }
+        self._new_ids.setdefault(address.declaration, {}).update(changed)
+
+    def _restore(self, step: UndoStep) -> None:
+        effect, earlier = step.effect, step.effect.before
+        if earlier and (new_ids := self._ids_for(earlier)):
+            earlier = replace(earlier, attributes=to_json(substituted(attributes_of(earlier), new_ids)))
+        leftover = [(effect.address.with_deposed(effect.deposed), None)] if effect.deposed else []
+        self._operations.write((effect.address, earlier), *leftover)
+        self._result(step, "restored" if earlier else "removed")
+
+    async def _read(self, address: Address, stored: StoredObject) -> tuple[Provider, ResourceSchema, Live | None]:
+        """Reading an object is also what settles an interrupted update or delete of it."""
+        provider, schema, last = await self._open(address, stored)
+        live = await read_live(provider, schema, address.type, last, None, self._warnings)
+        recording = self._operations.recording
+        for intent in list(recording.state.doubts.values()):
+            if intent.address == address and intent.action != "create":
+                recording.record(Outcome((), intent.id))
+        return provider, schema, live
+
+    async def _revert(self, step: UndoStep) -> bool:
+        effect, address = step.effect, step.effect.address
+        stored = effect.overwrote if effect.action == "create" else effect.before
+        assert stored and step.current
+        provider, schema, current = await self._read(address, step.current)
+        if current is None:
+            self._operations.write((address, None))
+            if effect.action in ("update", "create", "no-op"):
+                raise error("It no longer exists")
+            return await self._recreate(step) if not step.pet else False
+        earlier = (await self._open(address, stored))[2]
+        target = substituted(earlier.remote.value, self._ids_for(stored))
+        # What changed for other reasons since is not this rollback's to take back.
+        since = (await self._open(address, effect.after))[2] if effect.after and not effect.failed else current
+        mirrors = self._knowledge.of(stored.provider.source, address.type).mirrors if since is current else ()
+        touched = (
+            rules.changed_attributes(attributes_of(stored), attributes_of(effect.planned)) if effect.planned else ()
+        )
+        names = [name for name in settable(schema.block) if name not in mirrors or name in touched]
+        names = differing(schema.block, target, since.remote.value, names)
+        if differing(schema.block, target, current.remote.value, names):
+            if call := await plan_revert(provider, address, schema, current, earlier, target, names):
+                await self._call(provider, call)
+                current = (await self._read(address, self._objects[address]))[2]
+            if current is None:
+                raise error("It no longer exists")
+        elif effect.action == "no-op":
+            del self._results[address]
+            return True
+        was = earlier.stored
+        restored = replace(current.stored, dependencies=was.dependencies, sensitive_attributes=was.sensitive_attributes)
+        whole = self._compare(step, schema, target, current, names, stored)
+        # An object that the create only took over was nobody's to manage before.
+        self._operations.write((address, None if effect.action == "create" and whole else restored))
+        return whole
+
+    def _compare(
+        self,
+        step: UndoStep,
+        schema: ResourceSchema,
+        target: Value,
+        live: Live,
+        names: Collection[str],
+        earlier: StoredObject,
+    ) -> bool:
+        if different := differing(schema.block, target, live.remote.value, names):
+            self._result(step, "partial", f"read back, it still differs in {', '.join(different)}")
+            return False
+        old_ids = self._ids_for(earlier)
+        stale = [
+            n
+            for n in settable(schema.block)
+            if any(old in text for text in rules.strings_in(target[n]) for old in old_ids)
+        ]
+        if stale:
+            self._result(step, "partial", f"{', '.join(stale)} may still mention an id that has changed")
+        else:
+            self._result(step, "restored")
+        return True
+
+    async def _remove(self, step: UndoStep) -> bool:
+        effect = step.effect
+        address = effect.address.with_deposed(self._set_aside.get(effect.address, ""))
+        provider, schema, live = await self._open(address, self._objects[address])
+        null = schema.block.type.null
+        reinstates = effect.deposed if step.how == "remove" else ""
+        planned = Remote(null, live.remote.private, live.remote.identity)
+        call = Call(
+            address=address,
+            action="delete",
+            schema=schema,
+            like=live.stored,
+            before=live,
+            planned=planned,
+            config=null,
+            reinstates=reinstates,
+        )
+        await self._call(provider, call)
+        if reinstates:
+            found = (await self._read(address, self._objects[address]))[2]
+            self._result(step, *(("restored",) if found else ("left", "the old object no longer exists")))
+        elif step.how == "remove":
+            self._result(step, "removed")
+        return True
+
+    async def _recreate(self, step: UndoStep) -> bool:
+        address, stored = step.effect.address, step.effect.before
+        assert stored
+        provider, schema, earlier = await self._open(address, stored)
+        target = substituted(earlier.remote.value, self._ids_for(stored))
+        facts = self._knowledge.of(stored.provider.source, address.type)
+        call = await plan_recreate(provider, address, schema, earlier, target, facts.mirrors)
+        seen = await self._lookups.look(provider, stored.provider, schema, address.type, facts, call.planned.value)
+        if address in self._objects:
+            self._set_aside[address] = new_deposed_key()
+        live = await self._call(
+            provider, replace(call, deposes=self._set_aside.get(address, ""), absent_before=seen.absent)
+        )
+        assert live
+        self._note_new_ids(address, earlier.remote.value, live.remote.value)
+        self._result(step, "partial", "it was made again, but not read back")
+        self._recreated.append((step, live, target))
+        return True
+
+    async def _confirm_recreated(self, step: UndoStep, made: Live, target: Value) -> None:
+        address, stored = step.effect.address, step.effect.before
+        assert stored
+        if self._results[address].result == "left":
+            return
+        try:
+            _, schema, live = await self._read(address, made.stored)
+        except (BermError, Skip):
+            return
+        self._operations.write((address, live.stored if live else None))
+        if live is None:
+            self._result(step, "left", "it was made again, but is gone once more")
+            return
+        mirrors = self._knowledge.of(stored.provider.source, address.type).mirrors
+        names = [name for name in settable(schema.block) if name not in mirrors]
+        self._compare(step, schema, target, live, names, stored)
+        old_id, new_id = display_id(attributes_of(stored)), display_id(live.value)
+        if self._results[address].result == "restored" and new_id and old_id != new_id:
+            self._result(step, "restored", f"as a new object, {new_id}")
+
+    def _undo_bookkeeping(self, run: Run) -> None:
+        """Imports and moves changed only the state."""
+        for effect in run.effects:
+            result = self._results.get(effect.address)
+            if effect.imported and effect.address in self._objects and (result is None or result.result == "restored"):
+                self._operations.write((effect.address, None))
+                self._results[effect.address] = Undone(
+                    effect.address, "restored", "it is no longer managed, as before the import"
+                )
+        for move in run.moves:
+            result, stored = self._results.get(move.destination), self._objects.get(move.destination)
+            unchanged = result is None or (result.result == "restored" and not result.reason)
+            if stored and move.source not in self._objects and (unchanged or move.original is None):
+                self._operations.write((move.destination, None), (move.source, move.original or stored))

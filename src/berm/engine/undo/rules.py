@@ -1,0 +1,109 @@
+"""Whether one change can be undone. The plan's forecast and the rollback's decisions both ask here."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+
+from berm.engine.knowledge.facts import Facts
+from berm.model.plans import Undo
+from berm.model.runs import Effect
+from berm.values.core import Value
+from berm.values.paths import at
+from berm.values.types import Null
+
+SLOW_CREATE_SECONDS = 300
+FULL = Undo("full")
+NOT_PROVABLY_NEW = Undo(
+    "kept", "nothing shows that its create makes a new object, so deleting it could remove an older one"
+)
+IDENTIFIERS = ("id", "arn", "self_link")
+
+Attributes = Mapping[str, Value]
+"""An object's top-level values without marks; empty where there is no object."""
+
+
+def obstacle(effect: Effect, facts: Facts, before: Attributes, after: Attributes) -> Undo | None:
+    """Why the change must be left as it is, whatever else happens."""
+    if effect.provisioned and not (effect.failed and (facts.state_only or effect.action == "create")):
+        return Undo("none", "what its provisioners do cannot be undone")
+    if facts.state_only or effect.action == "forget":
+        return None
+    if effect.action == "create":
+        return None if effect.overwrote and not facts.pet else kept(effect, facts)
+    if effect.write_only:
+        return Undo("none", "its earlier write-only values are recorded nowhere")
+    if effect.action == "update":
+        return _one_way(facts, before, after)
+    if effect.action == "create-delete" and effect.deposed:
+        return kept(effect, facts)
+    return unrecoverable(effect, facts, before) or (kept(effect, facts) if after else None)
+
+
+def kept(effect: Effect, facts: Facts) -> Undo | None:
+    """Why a new object is not to be deleted."""
+    if facts.pet:
+        return Undo("kept", "it can hold data")
+    if facts.configures_pet:
+        return Undo("kept", "it configures something that can hold data")
+    return Undo("kept", "it took over five minutes to make") if effect.seconds > SLOW_CREATE_SECONDS else None
+
+
+def unrecoverable(effect: Effect, facts: Facts, before: Attributes) -> Undo | None:
+    """Why a deleted object cannot be made again."""
+    if facts.pet:
+        return Undo("none", "its data cannot be brought back")
+    if effect.address.deposed or (effect.before and effect.before.tainted):
+        return Undo("none", "the old object was already waiting to be deleted")
+    if name := next((name for name in facts.file_backed if is_set(_dotted(before, name))), None):
+        return Undo("none", f"its content came from the local file in {name}")
+    return None
+
+
+def _one_way(facts: Facts, before: Attributes, after: Attributes) -> Undo | None:
+    def changes(name: str) -> bool:
+        return bool(_dotted(before, name) != _dotted(after, name))
+
+    if name := next(filter(changes, facts.one_way), None):
+        return Undo("none", f"a change of {name} is one-way")
+    for name, senders in facts.file_backed.items():
+        from_file = is_set(_dotted(before, name)) or is_set(_dotted(after, name))
+        if from_file and (not senders or any(map(changes, (name, *senders)))):
+            return Undo("none", f"its content comes from the local file in {name}")
+    return None
+
+
+def is_fresh(facts: Facts, after: Attributes) -> bool:
+    return facts.fresh and not any(is_set(_dotted(after, name)) for name in facts.overwrite_switches)
+
+
+def _dotted(attributes: Attributes, name: str) -> Value | None:
+    """A nested block's attribute is that of its first block."""
+    value: Value = attributes
+    for step in name.split("."):
+        value = at(
+            value,
+            (0, step) if isinstance(value, list) and not step.isdigit() else (int(step) if step.isdigit() else step,),
+        )
+        if value is None or type(value) is Null:
+            return None
+    return value
+
+
+def is_set(value: Value | None) -> bool:
+    return type(value) is not Null and bool(value)
+
+
+def changed_attributes(before: Attributes, after: Attributes) -> set[str]:
+    return {name for name, value in before.items() if value != after.get(name)}
+
+
+def identifiers(attributes: Attributes) -> set[str]:
+    return {value for name in IDENTIFIERS if type(value := attributes.get(name)) is str and value}
+
+
+def strings_in(value: Value) -> Iterator[str]:
+    if type(value) is str:
+        yield value
+    elif isinstance(value, list | dict):
+        for item in value.values() if isinstance(value, dict) else value:
+            yield from strings_in(item)

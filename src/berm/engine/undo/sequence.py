@@ -1,0 +1,117 @@
+"""The order of a rollback: what is new is taken back dependents first, and what was deleted returns dependencies first."""
+
+from __future__ import annotations
+
+from collections.abc import Awaitable, Callable, Sequence
+from functools import partial
+from typing import Literal, TypeAlias
+
+from berm.engine.cycles import Edge, sort_dropping
+from berm.engine.scheduler import Job, Task
+from berm.model.runs import UndoStep
+
+Part: TypeAlias = Literal["revert", "remove", "recreate", "restore"]
+Perform: TypeAlias = Callable[[UndoStep, Part], Awaitable[bool]]
+
+
+class UndoSequence:
+    """No task here ever fails, so that edges can be of two kinds: those that pass a failure on, and those that only order."""
+
+    def __init__(
+        self, steps: Sequence[UndoStep], perform: Perform, blocked: Callable[[UndoStep, UndoStep], None]
+    ) -> None:
+        self.tasks: list[Task] = []
+        self._perform = perform
+        self._blocked = blocked
+        self._relies_on: dict[Task, list[Task]] = {}
+        self._broken: dict[Task, UndoStep] = {}
+        self._barriers: dict[tuple[str, str], Task] = {}
+        self._preferences: set[Edge] = set()
+        self._before_removal: set[Edge] = set()
+        self._own: set[Edge] = set()
+        parts = [(step, part, self._task(step, part)) for step in steps for part in _parts(step)]
+        self._connect(parts)
+        sort_dropping(self.tasks, [self._preferences, self._before_removal, _Excluding(self._own), _Excluding(set())])
+
+    def _task(self, step: UndoStep | None = None, part: Part = "restore") -> Task:
+        task = Task(lane=step.effect.address.type if step else "")
+        task.action = partial(self._start, task, step, part)
+        self.tasks.append(task)
+        return task
+
+    def _start(self, task: Task, step: UndoStep | None, part: Part) -> list[Job]:
+        cause = next((self._broken[each] for each in self._relies_on.get(task, ()) if each in self._broken), None)
+        if cause:
+            self._broken[task] = cause
+            if step and cause is not step:
+                self._blocked(step, cause)
+        return [partial(self._run, task, step, part)] if step and not cause else []
+
+    async def _run(self, task: Task, step: UndoStep, part: Part) -> None:
+        if not await self._perform(step, part):
+            self._broken[task] = step
+
+    def _edge(self, first: Task, second: Task, relies: bool = True) -> Edge:
+        second.needs(first)
+        if relies:
+            self._relies_on.setdefault(second, []).append(first)
+        return first, second
+
+    def _barrier(self, kind: str, name: str) -> Task:
+        if (kind, name) not in self._barriers:
+            self._barriers[kind, name] = self._task()
+        return self._barriers[kind, name]
+
+    def _connect(self, parts: list[tuple[UndoStep, Part, Task]]) -> None:
+        halves: dict[int, Task] = {}
+        for step, part, task in parts:
+            name, source = step.effect.address.declaration, str(_provider(step))
+            if part == "recreate":
+                self._own.add(self._edge(task, self._barrier("is back", name)))
+                # The old object may be the new one under another address, so the new one goes first.
+                self._preferences.add(self._edge(self._barrier("removals", source), task, relies=False))
+            else:
+                edge = self._edge(self._barrier("removal may start" if part == "remove" else "may start", name), task)
+                self._own.add(edge)
+                if part == "remove":
+                    self._preferences.add(self._edge(task, self._barrier("removals", source), relies=False))
+                else:
+                    self._own.add(self._edge(task, self._barrier("is reverted", name)))
+            if id(step) in halves:
+                self._own.add(self._edge(halves[id(step)], task))
+            halves[id(step)] = task
+        names = {step.effect.address.declaration for step, _, _ in parts}
+        for step, part, task in parts:
+            if part != "recreate" and step.current:
+                for name in names.intersection(step.current.dependencies):
+                    if later := self._barriers.get(("may start", name)):
+                        self._edge(task, later)
+                    if later := self._barriers.get(("removal may start", name)):
+                        edge = self._edge(task, later)
+                        if part != "remove":
+                            self._before_removal.add(edge)
+            if part != "remove" and step.effect.before:
+                for name in names.intersection(step.effect.before.dependencies):
+                    if earlier := self._barriers.get(("is back", name)):
+                        self._own.add(self._edge(earlier, task))
+                    if part == "recreate" and (earlier := self._barriers.get(("is reverted", name))):
+                        self._preferences.add(self._edge(earlier, task, relies=False))
+
+
+class _Excluding:
+    def __init__(self, edges: set[Edge]) -> None:
+        self._edges = edges
+
+    def __contains__(self, edge: object) -> bool:
+        return edge not in self._edges
+
+
+def _provider(step: UndoStep) -> object:
+    stored = step.current or step.effect.before
+    return stored and stored.provider.source
+
+
+def _parts(step: UndoStep) -> tuple[Part, ...]:
+    if step.how == "replace":
+        return ("recreate", "remove") if step.effect.action == "create-delete" else ("remove", "recreate")
+    return () if step.how == "leave" else (step.how,)

@@ -1,0 +1,110 @@
+"""`validate`: a walk in which no input is known, every block has one instance, and no provider is configured."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from functools import partial
+
+from berm.diagnostics import BermError, Diagnostic, Diagnostics
+from berm.engine.expansion import Instances, expand, unknown_instance
+from berm.engine.instances import Instance, report
+from berm.engine.nodes import LocalNode, Node, ProviderNode, Repeat, ResourceNode, VariableNode
+from berm.engine.proposal import without_write_only
+from berm.engine.scheduler import Action, Job
+from berm.engine.scopes import Scope
+from berm.engine.walk import Walk
+from berm.model.addresses import Address, unkeyed
+from berm.model.providers import Provider
+from berm.values.core import ANY_UNKNOWN, EPHEMERAL, Value, traits
+from berm.values.marks import bare, mark, marked_paths
+from berm.values.paths import show_path
+
+
+async def validate_config(provider: Provider, instance: Instance, config: Value, problems: Diagnostics) -> None:
+    node = instance.node
+    if traits(config) & EPHEMERAL and node.mode != "ephemeral":
+        for path in marked_paths(without_write_only(node.schema.block, config), EPHEMERAL):
+            detail = (
+                f'"{show_path(path)}" is not a write-only attribute, so it would be stored, and cannot be ephemeral.'
+            )
+            raise BermError(Diagnostic("Invalid use of ephemeral value", detail, path=path))
+    reply = await provider.validate(instance.address.mode, instance.address.type, bare(config))
+    instance.report(reply.diagnostics, problems, config)
+
+
+class Validation(Walk):
+    def action(self, node: Node) -> Action | None:
+        return partial(self._provider_block, node) if type(node) is ProviderNode else super().action(node)
+
+    def expand(self, node: Node, repeat: Repeat | None, scope: Scope) -> Instances:
+        try:
+            expand(repeat, scope.frame)
+        except BermError as cause:
+            raise scope.failure(cause, node.name, node.span) from None
+        return {None: unknown_instance()}
+
+    def variable_value(self, node: VariableNode, scope: Scope) -> Value:
+        if scope.caller:
+            super().variable_value(node, scope)
+        return node.declaration.constraint.type.concrete.unknown
+
+    def new_scope_values(self, scope: Scope) -> None:
+        for name, variable in scope.config.module.variables.items():
+            scope[f"var.{name}"] = variable.constraint.type.concrete.unknown
+        scope["terraform.workspace"] = scope["tofu.workspace"] = ANY_UNKNOWN
+        for name, call in scope.config.module.calls.items():
+            if call.repetition:
+                scope.opaque_calls.add(name)
+
+    def check_block_failed(self, failures: list[Diagnostic]) -> None:
+        self.problems += [each for each in failures if each.summary != "Check block assertion failed"]
+
+    def resource_value(self, scope: Scope, key: str) -> Value:
+        node = self.node_for(scope, key)
+        value = ANY_UNKNOWN if node.repeat else node.schema.block.type.unknown
+        return mark(value, EPHEMERAL if node.mode == "ephemeral" else 0)
+
+    def resource(self, node: ResourceNode) -> Sequence[Job]:
+        return (
+            [] if node.generated else [partial(self._resource, node, scope) for scope in self.scopes[node.config.path]]
+        )
+
+    async def _resource(self, node: ResourceNode, scope: Scope) -> None:
+        resource = node.declaration
+        address = Address(scope.address, resource.mode, resource.type, resource.name)
+        instance = Instance(node, scope, address, scope.frame_with(unknown_instance()), node.binding.address)
+        # An invalid block does not hold up those that refer to it: to them it is unknown anyway.
+        with self.problems.collecting():
+            self.expand(node, node.repeat, scope)
+        try:
+            config = node.code.evaluate(instance.frame)
+            await validate_config(await self.pool.started(instance.provider), instance, config, self.problems)
+            for each in node.provisioners:
+                each.provisioner.validate(bare(each.config.evaluate(instance.frame)))
+            for rule in (*node.preconditions, *node.postconditions):
+                rule.condition.evaluate(instance.frame)
+        except BermError as cause:
+            self.problems += instance.placed(cause.diagnostics)
+
+    def _provider_block(self, node: ProviderNode) -> Sequence[Job]:
+        async def validate(scope: Scope) -> None:
+            with self.problems.collecting():
+                self.expand(node, node.repeat, scope)
+                config = node.code.evaluate(scope.frame_with(unknown_instance()))
+                if config != node.schema.empty:
+                    reply = await (await self.pool.started(node.address)).validate_configuration(bare(config))
+                    report(scope.placed(reply.diagnostics, str(node.address), node.span), self.problems, config)
+
+        return [partial(validate, scope) for scope in self.scopes[node.config.path]] if node.block else []
+
+    async def only(self, resources: Sequence[ResourceNode]) -> None:
+        """Just these blocks, with every other name unknown."""
+        jobs = []
+        for node in resources:
+            if node.config.path not in self.scopes:
+                self.new_scope(node.config, unkeyed(node.config.path), None)
+            scope = self.scopes[node.config.path][0]
+            scope.update({used.key: ANY_UNKNOWN for used in node.needs if type(used) is LocalNode})
+            jobs.append(("", partial(self._resource, node, scope)))
+        self.scheduler.when_idle(jobs)
+        await self.scheduler.run(())
