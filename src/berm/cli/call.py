@@ -75,7 +75,7 @@ class Call:
             "state-out": "state_out_path",
             "backup": "backup_path",
         }
-        options = {field: given[flag] for flag, field in names.items() if flag in given} | {
+        options: dict[str, Any] = {field: given[flag] for flag, field in names.items() if flag in given} | {
             "variable_arguments": [pair for pair in flags.given if pair[0] in ("var", "var-file")],
             "settings": {
                 name.replace("-", "_"): given[name] for name in ("rollback", "allow-data-loss") if name in given

@@ -28,10 +28,11 @@ def set_up_backend(directory: Directory, options: InitOptions) -> None:
         if any(options.backend_config):
             detail = "-backend-config has no effect without a backend block, so the state stays local. Add the block."
             directory.warnings.warn("Missing backend configuration", detail)
-    elif before and not options.backend_config and backend_settings.agrees(block, before):
-        wanted = before
     else:
         wanted = backend_settings.with_overrides(block, options.backend_config, directory)
+        is_same_block = before is not None and backend_settings.agrees(block, before)
+        if before and is_same_block and (not options.backend_config or wanted.same_place(before)):
+            wanted = before
     unchanged = wanted.same_place(before) if wanted and before else wanted is before
     if before and not unchanged and not (options.migrate_state or options.force_copy):
         raise error(
