@@ -23,7 +23,8 @@ GROUPS = {
     "providers": [f"terraform-provider-{name}" for name in PROVIDERS],
     "postgresql": ["postgresql"],
     "kubernetes": ["kubernetes-server 1.34.*", "etcd"],
-    "openssh": ["openssh"],
+    "openssh": ["openssh", "nss_wrapper"],
+    "helm-and-postgresql-providers": ["terraform-provider-helm", "terraform-provider-postgresql"],
 }
 REGISTRY_HOSTS = ("registry.terraform.io", "registry.opentofu.org")
 
