@@ -87,8 +87,8 @@ def locate(body: ast.Body, schema: Block, path: Path) -> Span | None:
     if not blocks:
         return None
     rest, block = path[1:], blocks[0]
-    if rest and isinstance(rest[0], int):
-        rest, block = rest[1:], blocks[min(rest[0], len(blocks) - 1)]
+    if rest and isinstance(index := rest[0], int):
+        rest, block = rest[1:], blocks[min(index, len(blocks) - 1)]
     nested = schema.blocks.get(block.type)
     return (nested and locate(block.body, nested.block, rest)) or block.span
 

@@ -208,7 +208,9 @@ class _Builder:
         return node
 
     def _link_provider(self, node: ProviderNode, block: declared.ProviderBlock) -> None:
-        node.repeat = self._linker.repeat(node, block.for_each and declared.Repetition("for_each", block.for_each))
+        node.repeat = self._linker.repeat(
+            node, declared.Repetition("for_each", block.for_each) if block.for_each else None
+        )
         node.code = self._linker.body(node, block.body, node.schema, bound_by(node.repeat))
 
     def _variable(self, node: VariableNode, variable: declared.Variable, call: CallNode | None) -> None:

@@ -28,7 +28,8 @@ async def plan_change(
     written = given = bare(config)
     sensitive = list(marked_paths(config)) if traits(config) & SENSITIVE else []
     action: Action = "create"
-    reason, replace_paths = "", ()
+    reason = ""
+    replace_paths: tuple[Path, ...] = ()
     if live is None or live.stored.tainted:
         reply = await _ask(provider, instance, Remote(block.type.null), given, config, problems)
         reason = "replace_because_tainted" if live else ""

@@ -50,7 +50,7 @@ def _nested_faults(nested: Nested, prior: Value, config: Value, planned: Value, 
         for step in config if isinstance(config, dict) else range(len(config)):
             present = step in prior if isinstance(prior, dict) else isinstance(prior, list) and step < len(prior)
             before = prior[step] if present else nested.block.type.null
-            yield from plan_faults(nested.block, before, config[step], planned[step], (*path, step))  # type: ignore[index]
+            yield from plan_faults(nested.block, before, config[step], planned[step], (*path, step))
 
 
 def _alike(left: Value, right: Value) -> bool:
@@ -131,7 +131,7 @@ def with_empty_blocks(block: Block, value: Value) -> Value:
             if nested.nesting != "single":
                 changed[name] = nested.absent()
         elif inner and nested.block.blocks:
-            fixed = map_blocks(nested, inner, lambda item, schema=nested.block: with_empty_blocks(schema, item))  # type: ignore[misc]
+            fixed = map_blocks(nested, inner, lambda item, schema=nested.block: with_empty_blocks(schema, item))
             if fixed != inner:
                 changed[name] = fixed
     return Object(value | changed) if changed else value

@@ -204,14 +204,19 @@ def _outputs(planning: Planning) -> dict[str, OutputChange]:
             if mode == "refresh-only" and not is_wholly_known(after):
                 continue
             unchanged = is_null(after) if name not in stored else same(before, after) and sensitive == was_sensitive
-            action = "no-op" if unchanged else "update" if name in stored else "create"
-            changes[name] = OutputChange(action, before, after, was_sensitive, sensitive)
+            changes[name] = OutputChange(
+                "no-op" if unchanged else "update" if name in stored else "create",
+                before,
+                after,
+                was_sensitive,
+                sensitive,
+            )
     return changes
 
 
 def _relevant(planning: Planning, outputs: Mapping[str, OutputChange]) -> Iterator[tuple[Address, Path]]:
     drifted = {each.address.declaration for each in planning.refresher.drift}
-    readers = [planning.program.resources.get(name) for name in planning.changing]
+    readers: list[Node | None] = [planning.program.resources.get(name) for name in planning.changing]
     readers += [
         node
         for node in planning.program.nodes

@@ -142,7 +142,7 @@ def as_configuration(block: Block, value: Value) -> Value:
     result = Object(value)
     for name in block.holding_computed:
         nested = block.nested[name]
-        result[name] = map_blocks(nested, value[name], lambda item, inner=nested.block: as_configuration(inner, item))  # type: ignore[misc]
+        result[name] = map_blocks(nested, value[name], lambda item, inner=nested.block: as_configuration(inner, item))
     for name in block.computed:
         if not block.attributes[name].optional:
             result[name] = block.empty[name]
@@ -156,7 +156,7 @@ def without_write_only(block: Block, value: Value) -> Value:
     result = Object(value)
     for name in block.holding_write_only:
         nested = block.nested[name]
-        result[name] = map_blocks(nested, value[name], lambda item, inner=nested.block: without_write_only(inner, item))  # type: ignore[misc]
+        result[name] = map_blocks(nested, value[name], lambda item, inner=nested.block: without_write_only(inner, item))
     for name in block.write_only:
         result[name] = block.empty[name]
     return result

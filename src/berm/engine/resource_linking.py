@@ -105,7 +105,7 @@ def placeholder_for(statement: declared.Import) -> declared.Resource:
 
 
 def link_import(linker: Linker, node: ResourceNode, statement: declared.Import, root: declared.Configuration) -> None:
-    repetition = statement.for_each and declared.Repetition("for_each", statement.for_each)
+    repetition = declared.Repetition("for_each", statement.for_each) if statement.for_each else None
     bound = bound_by(repetition)
     owner = Node(root, "import", statement.span)
     repeat = linker.repeat(owner, repetition)

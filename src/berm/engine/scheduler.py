@@ -22,7 +22,7 @@ class Skip(Exception):
 
 
 class Task:
-    """With no action it is a barrier, which turns n×m edges into n+m."""
+    """With no action it is a barrier, which turns n*m edges into n+m."""
 
     __slots__ = ("action", "dependents", "done", "failed", "lane", "name", "waiting")
 

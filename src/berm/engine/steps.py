@@ -36,8 +36,8 @@ def build_tasks(program: Program, plan: Plan, work: Work | None) -> list[Task]:
         if change.action not in ("delete", "forget", "no-op") or (
             change.action == "no-op" and unsettled and change.address.declaration in unsettled
         ):
-            node = program.resources[change.address.declaration]
-            groups.setdefault(node, {}).setdefault(change.address.module, []).append(change)
+            resource = program.resources[change.address.declaration]
+            groups.setdefault(resource, {}).setdefault(change.address.module, []).append(change)
 
     seeds = [*groups, *_other_seeds(program, plan, unsettled)]
     seeds += {program.providers[change.provider.unkeyed] for change in removed}
@@ -60,8 +60,10 @@ def build_tasks(program: Program, plan: Plan, work: Work | None) -> list[Task]:
         if type(node) is not ResourceNode:
             continue
         for module, changes in groups.get(node, {}).items():
-            steps = [Task(work and _job(work.make, node, each), each.address, each.address.type) for each in changes]
-            group = _group(tasks, steps, work and node.repeat and partial(work.expand_group, node, module))
+            steps = [
+                Task(_job(work.make, node, each) if work else None, each.address, each.address.type) for each in changes
+            ]
+            group = _group(tasks, steps, partial(work.expand_group, node, module) if work and node.repeat else None)
             for need in node.needs:
                 group.start.needs(
                     group_ends.get((need, module), ends[need]) if need.config is node.config else ends[need]
@@ -89,7 +91,7 @@ def build_tasks(program: Program, plan: Plan, work: Work | None) -> list[Task]:
     made = {step.change.address: step.task for step in writes} if removed else {}
     deletes = []
     for change in removed:
-        task = Task(work and _job(work.delete, change), f"{change.address} (destroy)", change.address.type)
+        task = Task(_job(work.delete, change) if work else None, f"{change.address} (destroy)", change.address.type)
         task.needs(ends[program.providers[change.provider.unkeyed]])
         if change.action == "delete-create":
             made[change.address].needs(task)

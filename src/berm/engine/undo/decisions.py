@@ -87,7 +87,7 @@ class Decisions:
     def _first_choice(self, effect: Effect) -> UndoStep | None:
         address, current = effect.address, self._state.objects.get(effect.address)
         doubt = self._doubted.get(address)
-        known = current or effect.before or (doubt and doubt.planned)
+        known = current or effect.before or (doubt.planned if doubt else None)
         if not effect.started or effect.action == "no-op" or known is None:
             return None
         facts = self._facts(address, known)
@@ -197,7 +197,7 @@ class Decisions:
 
     def _old_identifiers(self, *hows: str) -> dict[str, Address]:
         """Of the objects that the apply deleted, by what others would know them by."""
-        found = {}
+        found: dict[str, Address] = {}
         for address, step in self._steps.items():
             effect = step.effect
             deleted = effect.action == "delete" or effect.action in REPLACEMENTS
@@ -226,14 +226,14 @@ class Decisions:
         returning = self._old_identifiers("recreate", "replace", "revert")
         names = {address.declaration for address in returning.values()}
         for address, stored in self._state.objects.items() if returning else ():
-            if address not in self._steps and not address.deposed and not names.isdisjoint(stored.dependencies):
-                if owner := self._mentioned(stored, returning):
-                    yield UndoStep(
-                        effect=Effect(address=address, action="no-op", before=stored, after=stored),
-                        how="restore" if self._facts(address, stored).state_only else "revert",
-                        current=stored,
-                        undo=Undo("full", f"it follows {owner} to its new id"),
-                    )
+            follows = address not in self._steps and not address.deposed and not names.isdisjoint(stored.dependencies)
+            if follows and (owner := self._mentioned(stored, returning)):
+                yield UndoStep(
+                    effect=Effect(address=address, action="no-op", before=stored, after=stored),
+                    how="restore" if self._facts(address, stored).state_only else "revert",
+                    current=stored,
+                    undo=Undo("full", f"it follows {owner} to its new id"),
+                )
 
 
 def _left(step: UndoStep, why: Undo) -> UndoStep:
