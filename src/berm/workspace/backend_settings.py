@@ -48,12 +48,6 @@ def configured(directory: Directory) -> BackendSettings | None:
     block = directory.module.backend
     if block is None:
         return None
-    if block.type in ("cloud", "remote"):
-        detail = (
-            f'Berm runs plans itself, and has no "{block.type}" backend. Move the state to another backend with '
-            '"init -migrate-state" of the tool that manages it now.'
-        )
-        raise error("Unsupported backend type", detail, block.span)
     problems = Diagnostics()
     config = _plain_body(block.body, directory.evaluate_early, problems)
     problems.raise_errors()

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from contextlib import closing
+from os.path import realpath
 from pathlib import Path
 
 from berm.diagnostics import BermError, error
@@ -68,7 +69,7 @@ def _migrate(old: Storage, new: Storage, force: bool) -> dict[str, str]:
         if _is_empty(source.read()):
             continue
         destination = new.store_of(name)
-        if source.location == destination.location:
+        if realpath(source.location) == realpath(destination.location):
             continue
         with old.lock(source, "migration source state"), new.lock(destination, "migration destination state"):
             state, present = source.read(), destination.read()
@@ -77,6 +78,8 @@ def _migrate(old: Storage, new: Storage, force: bool) -> dict[str, str]:
                     continue
                 destination.push(new.encryption.state.seal(encode_state(state)), force=True)
                 old.directory.interface.say(f'- Copied the state of the workspace "{name}" to {destination.location}')
+            if old.settings.type == "local":
+                source.write(state)  # Takes in any journal, which would otherwise outlive a retired file.
             copied[name] = source.location
     return copied
 

@@ -23,7 +23,7 @@ from berm.values.core import Value
 from berm.values.json_codec import parse_json, to_json
 from berm.workspace.backend_settings import BackendSettings, in_use
 from berm.workspace.directory import Directory
-from berm.workspace.state_files import ChosenFiles
+from berm.workspace.state_files import NO_BACKUP, ChosenFiles
 
 
 class Storage:
@@ -62,13 +62,15 @@ class Storage:
     def backend(self) -> Backend:
         directory, options = self.directory, self.directory.options
         backend = self._connections.enter_context(closing(self._connect(self.settings)))
-        if not (options.state_path or options.state_out_path or options.backup_path):
+        is_local = self.settings.type == "local"
+        backup = options.backup_path if is_local or options.backup_path != NO_BACKUP else ""
+        if not (options.state_path or options.state_out_path or backup):
             return backend
-        if self.settings.type != "local":
+        if not is_local:
             detail = f'-state, -state-out and -backup name local files, but the backend is "{self.settings.type}".'
             raise error("Option needs local state", f"{detail} Remove the option.")
         source = options.state_path or backend.slot(directory.workspace_name).location
-        return ChosenFiles(directory.root, source, options.state_out_path, options.backup_path)
+        return ChosenFiles(directory.root, source, options.state_out_path, backup)
 
     @cached_property
     def store(self) -> StateStore:

@@ -14,11 +14,20 @@ from berm.values.types import Type, type_to_json
 OPERANDS = ""
 FLAGS = (Flag("-json", "Write JSON. Required."),)
 
+_ANY = {"name": "expression", "type": "dynamic"}
+_COMPILED: dict[str, dict[str, Any]] = {
+    "can": {"return_type": "bool", "parameters": [_ANY]},
+    "convert": {"return_type": "dynamic", "parameters": [_ANY, {"name": "type", "type": "dynamic"}]},
+    "try": {"return_type": "dynamic", "variadic_parameter": _ANY},
+}
+"""These take syntax and not values, so they belong to the compiler and not to the library."""
+
 
 def run(call: Call) -> int:
     if not call.flags["json"]:
         raise error("Missing option", "Signatures are written only as JSON. Pass -json.")
-    signatures = {name: _signature(function) for name in sorted(library.names()) if (function := library.find(name))}
+    signatures = {name: _signature(function) for name in library.names() if (function := library.find(name))}
+    signatures = dict(sorted((signatures | _COMPILED).items()))
     call.terminal.write(msgspec.json.encode({"format_version": "1.0", "function_signatures": signatures}) + b"\n")
     return 0
 
