@@ -35,7 +35,7 @@ class SshServer:
 
     def tool(self, name, *arguments, env=None):
         environment = self._lab.bare_environment() | (env or {})
-        command = [self._lab.program(name), *arguments]
+        command = [self._lab.prefix("openssh") / "bin" / name, *arguments]
         subprocess.run(command, cwd=self.folder, env=environment, check=True, capture_output=True)
 
 

@@ -58,7 +58,7 @@ async def _attempt(route: Route, logins: list[dict[str, Any]], owner: AsyncExitS
     async with AsyncExitStack() as opened:
         for host, login in zip(route.hosts, logins, strict=True):
             try:
-                tunnel = await asyncssh.connect(host.name, host.port, tunnel=tunnel, **login)
+                tunnel = await _connect(host, tunnel, login)
             except (OSError, asyncssh.Error) as cause:
                 raise ConnectionError(f"{host.user}@{host.name}:{host.port}: {str(cause) or 'no answer'}") from cause
             except UnicodeError:
@@ -66,6 +66,17 @@ async def _attempt(route: Route, logins: list[dict[str, Any]], owner: AsyncExitS
             opened.push_async_callback(_hang_up, tunnel)
         owner.push_async_exit(opened.pop_all())
     return tunnel
+
+
+async def _connect(host: Host, tunnel: Any, login: dict[str, Any]) -> asyncssh.SSHClientConnection:
+    try:
+        return await asyncssh.connect(host.name, host.port, tunnel=tunnel, **login)
+    except asyncssh.HostKeyNotVerifiable:
+        if not host.host_key:
+            raise
+        # A host that has a certificate shows its bare key only to a client that trusts no authority.
+        keys_only = {"known_hosts": (login["known_hosts"][0], [], [])}
+        return await asyncssh.connect(host.name, host.port, tunnel=tunnel, **login | keys_only)
 
 
 async def _hang_up(connection: asyncssh.SSHClientConnection) -> None:
