@@ -137,5 +137,6 @@ def test_a_remote_backend_is_shared_with_tofu(berm, tofu, postgres):
     setting = f"-backend-config=conn_str={postgres.url}"
     berm.init(setting)
     tofu.init(setting)
+    assert listed(berm) == ["terraform_data.a"]
     berm.init(setting)
     assert listed(berm) == listed(tofu) == ["terraform_data.a"]

@@ -2,6 +2,9 @@
 
 The record has the block's settings merged with those of `-backend-config`, and a hash of the block alone. Commands use
 the record, and only while the block still agrees with it.
+
+A peer's hash covers every setting that its own version of the backend has, and it may put that hash into a record that
+Berm wrote, where it cannot be checked. So Berm also leaves a receipt that it made this record from this block.
 """
 
 from __future__ import annotations
@@ -27,6 +30,7 @@ from berm.values.sets import go_quote
 from berm.workspace.directory import Directory
 
 _RECORD_VERSION = 3
+_RECEIPT = "berm-backend"
 
 
 class BackendSettings(Struct, frozen=True):
@@ -73,8 +77,12 @@ def with_overrides(block: BackendSettings, overrides: Sequence[str], directory: 
     return BackendSettings(block.type, config, _block_hash(block, config))
 
 
-def agrees(block: BackendSettings, record: BackendSettings) -> bool:
-    return block.type == record.type and (_block_hash(block, record.config) == record.hash or block.same_place(record))
+def agrees(directory: Directory, block: BackendSettings, record: BackendSettings) -> bool:
+    return block.type == record.type and (
+        _block_hash(block, record.config) == record.hash
+        or block.same_place(record)
+        or read_file(directory.data / _RECEIPT) == _receipt(block, record)
+    )
 
 
 def in_use(directory: Directory) -> BackendSettings:
@@ -82,7 +90,7 @@ def in_use(directory: Directory) -> BackendSettings:
     block, record = configured(directory), recorded(directory)
     if block is None and record is None:
         return BackendSettings()
-    if block and record and agrees(block, record):
+    if block and record and agrees(directory, block, record):
         return record
     choice = 'Run "berm init -migrate-state" to move the state, or "berm init -reconfigure" to leave it where it is.'
     if record is None:
@@ -108,15 +116,23 @@ def recorded(directory: Directory) -> BackendSettings | None:
     raise error("Failed to read the backend settings", detail)
 
 
-def record(directory: Directory, settings: BackendSettings | None) -> None:
+def record(directory: Directory, block: BackendSettings | None, settings: BackendSettings | None) -> None:
     """Private, since settings may be credentials."""
     path = _record_path(directory)
-    if settings is None:
+    if block is None or settings is None:
         with reporting("remove", path):
             path.unlink(missing_ok=True)
     else:
         encoded = msgspec.json.Encoder(decimal_format="number").encode(_Record(backend=settings))
         write_file(path, msgspec.json.format(encoded, indent=2) + b"\n")
+        write_file(directory.data / _RECEIPT, _receipt(block, settings))
+
+
+def _receipt(block: BackendSettings, record: BackendSettings) -> bytes:
+    from hashlib import sha256
+
+    described = msgspec.json.encode([_significant(block.config), _significant(record.config)], order="sorted")
+    return f"1 {block.type} {sha256(described).hexdigest()}\n".encode()
 
 
 def _record_path(directory: Directory) -> Path:

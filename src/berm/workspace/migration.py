@@ -31,7 +31,7 @@ def set_up_backend(directory: Directory, options: InitOptions) -> None:
             directory.warnings.warn("Missing backend configuration", detail)
     else:
         wanted = backend_settings.with_overrides(block, options.backend_config, directory)
-        is_same_block = before is not None and backend_settings.agrees(block, before)
+        is_same_block = before is not None and backend_settings.agrees(directory, block, before)
         if before and is_same_block and (not options.backend_config or wanted.same_place(before)):
             wanted = before
     unchanged = wanted.same_place(before) if wanted and before else wanted is before
@@ -49,7 +49,7 @@ def set_up_backend(directory: Directory, options: InitOptions) -> None:
                 copied = _migrate(old, new, options.force_copy)
             names, retired = [*names, *copied], [] if before else list(copied.values())
         if wanted is not before or options.reconfigure:
-            backend_settings.record(directory, wanted)
+            backend_settings.record(directory, block, wanted)
         for location in retired:
             _retire(Path(location))
     if wanted and not unchanged:

@@ -249,16 +249,6 @@ class Workspace:
         data = read_named(self.directory.root, name)
         return self.storage.read_state_file(data, name) if is_state(data) else self.load_plan(path)
 
-    def write_generated_config(self, plan: Plan, path: PathLike) -> bool:
-        """Write a block for each import that has none, to a new file. False if there are no such imports."""
-        from berm.install.files import explaining
-        from berm.report.generated_config import generate_config
-
-        if text := generate_config(plan.changes, self.schemas(plan.prior)):
-            with explaining("Failed to write generated configuration"), open(self.directory.root / path, "xb") as file:
-                file.write(text.encode())
-        return bool(text)
-
     def import_object(self, address: Address, import_id: str) -> State:
         self.directory.require_configuration()
         runner = self.runner

@@ -7,6 +7,9 @@ from berm.cli.call import Call
 from berm.cli.flags import Flag
 from berm.cli.planning import ALLOW_DATA_LOSS, MODES, REFRESH, RUNNING, TARGETING, plan_options
 from berm.diagnostics import error
+from berm.model.plans import Plan
+from berm.workspace.named_files import create_named
+from berm.workspace.workspace import Workspace
 
 OPERANDS = ""
 FLAGS = (
@@ -31,7 +34,7 @@ def run(call: Call) -> int:
     plan = workspace.plan(options)
     if out:
         workspace.save_plan(plan, out)
-    has_generated = generated and workspace.write_generated_config(plan, generated)
+    has_generated = generated and _generate(plan, workspace, generated)
     call.view.plan(plan, workspace)
     call.view.diagnostics(plan.diagnostics)
     if has_generated:
@@ -43,3 +46,12 @@ def run(call: Call) -> int:
             f"\nSaved the plan to: {out}\n\nTo perform exactly these actions, run: berm apply {shlex.quote(out)}"
         )
     return 2 if call.flags["detailed-exitcode"] and plan.has_changes else 0
+
+
+def _generate(plan: Plan, workspace: Workspace, name: str) -> bool:
+    """False if every import has its block already."""
+    from berm.report.generated_config import generate_config
+
+    if text := generate_config(plan.changes, workspace.schemas(plan.prior)):
+        create_named(workspace.directory.root, name, text)
+    return bool(text)
