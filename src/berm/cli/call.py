@@ -83,7 +83,9 @@ class Call:
             "working_directory": self.started_in,
         }
         ask = self.terminal.ask if self.may_ask else None
-        interface = Interface(listener=view.progress, running=view.progress, say=view.say, ask=ask)
+        interface = Interface(
+            listener=view.progress, running=view.progress, say=view.say, ask=ask, is_attended=os.isatty(0)
+        )
         self._workspace = Workspace(
             os.getcwd(), Options(**options | chosen), interface, environment=self.environment, launcher=self.launcher
         )

@@ -13,8 +13,8 @@ from berm.diagnostics import SourceFile, error
 from berm.model.address_parsing import parse_address, parse_target
 from berm.model.addresses import Target
 from berm.model.plans import Plan, PlanOptions, Refresh
+from berm.workspace.approval import Declined
 from berm.workspace.named_files import read_named
-from berm.workspace.workspace import Declined
 
 Mode = Literal["normal", "destroy", "refresh-only"]
 

@@ -11,6 +11,7 @@ COMMANDS = {
     "force-unlock": "Release a lock whose holder is gone",
     "get": "Install or update modules",
     "graph": "Print the dependency graph in DOT",
+    "history": "List the last applies",
     "import": "Start tracking an object that already exists",
     "login": "Obtain and store a token for a host",
     "logout": "Remove a host's stored token",
@@ -21,7 +22,9 @@ COMMANDS = {
     "providers lock": "Record checksums for other platforms in the lock file",
     "providers mirror": "Copy the required providers into a mirror",
     "providers schema": "Print the providers' schemas",
+    "recover": "Settle creates that a crash left in doubt",
     "refresh": "Update the state to match the real objects",
+    "rollback": "Put back what an apply changed",
     "show": "Show the state or a saved plan",
     "state decrypt": "Store the state in plaintext again",
     "state encrypt": "Encrypt the state, making a key if there is none",
@@ -44,7 +47,7 @@ COMMANDS = {
 
 ALIASES = {"state ls": "state list", "state move": "state mv", "state remove": "state rm"}
 
-USING_PROVIDERS = frozenset({"validate", "plan", "apply", "destroy", "refresh", "import", "console"})
+USING_PROVIDERS = frozenset({"validate", "plan", "apply", "destroy", "refresh", "import", "console", "rollback"})
 """For these, providers are started before anything heavy is imported."""
 
 

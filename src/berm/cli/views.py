@@ -34,6 +34,7 @@ class View(Protocol):
     def plan(self, plan: Plan, workspace: Workspace) -> None: ...
     def summary(self, summary: Summary, operation: Operation) -> None: ...
     def outputs(self, outputs: Mapping[str, StoredOutput]) -> None: ...
+    def undone(self, undone: Sequence[Undone]) -> None: ...
 
 
 class TextView:
@@ -92,6 +93,11 @@ class TextView:
             self.success("\nOutputs:\n")
             self._terminal.write(render_outputs(outputs))
 
+    def undone(self, undone: Sequence[Undone]) -> None:
+        from berm.report.undo_text import render_undone
+
+        self._terminal.write(render_undone(undone, color=self._terminal.color))
+
 
 class JsonView:
     def __init__(self) -> None:
@@ -118,17 +124,27 @@ class JsonView:
     def outputs(self, outputs: Mapping[str, StoredOutput]) -> None:
         self.progress.outputs(outputs)
 
+    def undone(self, undone: Sequence[Undone]) -> None:
+        self.progress.undone(undone)
+
 
 def show_applied(view: View, applied: Applied, operation: Operation, invoked: int = 0) -> int:
     """Returns the exit code."""
     from berm.report.summary import Summary
 
     view.diagnostics(applied.diagnostics)
-    if applied.rollback:
-        view.say("\n".join(["Rollback:", *map(_undone_line, applied.rollback)]))
+    counts = applied.counts
+    if applied.rollback is not None:
+        view.undone(applied.rollback)
+    elif (
+        applied.failed
+        and operation == "apply"
+        and applied.run_id
+        and (counts.added or counts.changed or counts.destroyed)
+    ):
+        view.say(f"\nWhat this apply did has been kept. To undo it, run: berm rollback {applied.run_id}")
     if applied.failed:
         return 1
-    counts = applied.counts
     summary = Summary(
         add=counts.added,
         change=counts.changed,
@@ -141,7 +157,3 @@ def show_applied(view: View, applied: Applied, operation: Operation, invoked: in
     if operation == "apply":
         view.outputs(applied.state.outputs)
     return 0
-
-
-def _undone_line(undone: Undone) -> str:
-    return f"  {undone.result:<9}{undone.address}{f': {undone.reason}' if undone.reason else ''}"

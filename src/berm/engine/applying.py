@@ -1,4 +1,4 @@
-"""The walk that carries out a plan. Each instance is planned again with its final inputs, and held to what was approved."""
+"""The walk that carries out a plan. Each instance is planned again with its final inputs, and held to the plan."""
 
 from __future__ import annotations
 
@@ -27,6 +27,7 @@ from berm.engine.refresh import schema_for
 from berm.engine.removals import removal_for
 from berm.engine.scheduler import Job
 from berm.engine.scopes import Scope
+from berm.engine.secrets import NewSecrets
 from berm.engine.validating import validate_config
 from berm.engine.walk import Walk
 from berm.lang.frames import Frame
@@ -37,7 +38,7 @@ from berm.model.providers import Provider, Remote
 from berm.model.runs import Counts, Effect
 from berm.model.schemas import Schemas
 from berm.model.state import StoredObject
-from berm.values.core import ANY_UNKNOWN, BadValue, Value, is_wholly_known
+from berm.values.core import ANY_UNKNOWN, SENSITIVE, BadValue, Value, is_wholly_known, traits
 from berm.values.equality import same
 from berm.values.marks import bare, marked_paths
 
@@ -67,6 +68,7 @@ class Applying(Walk):
         plan: Plan,
         knowledge: Knowledge,
         effects: Mapping[Address, Effect],
+        guard: NewSecrets | None,
     ) -> None:
         super().__init__(program, schemas, context, pool, variables, plan.timestamp)
         self.conditions = Conditions(plan.checks)
@@ -75,6 +77,7 @@ class Applying(Walk):
         self._plan = plan
         self._knowledge = knowledge
         self._effects = effects
+        self._guard = guard
         self._stops_at_first_error = context.settings.rollback and plan.options.mode == "normal"
         self._lookups = Lookups(schemas, context.directory)
         self._expansions: dict[tuple[Node, ModuleInstance], Instances] = {}
@@ -150,8 +153,15 @@ class Applying(Walk):
     async def _read(self, provider: Provider, instance: Instance, change: Change, config: Value) -> Value:
         await validate_config(provider, instance, config, self.problems)
         live = await read_data(provider, instance, config, self.problems, self.context.listener)
+        self._refuse_secrets(replace(change, after=live.value))
         self.operations.write((instance.address, live.stored))
         return live.value
+
+    def _refuse_secrets(self, change: Change) -> None:
+        """Some expressions, such as `try`, give an unknown that shows no mark until it is known."""
+        if self._guard and traits(change.after) & SENSITIVE and (places := list(self._guard.in_change(change))):
+            detail = f"{', '.join(places)} turned out to be secret. Configure a key, or set BERM_SECRETS=plaintext."
+            raise error("New secrets would be stored in plaintext", detail)
 
     def _before(self, change: Change) -> Live:
         stored = self._plan.prior.objects[change.address]
@@ -167,6 +177,7 @@ class Applying(Walk):
             faults.append(BadValue("it was to be updated, and would now be replaced"))
         if faults:
             raise provider_fault("Provider produced inconsistent final plan", change.provider, faults, _CHANGED_SINCE)
+        self._refuse_secrets(final)
         like = StoredObject(
             provider=change.provider,
             attributes=b"",
@@ -302,7 +313,7 @@ class Applying(Walk):
 
 
 class _WithSelf(dict[str, Value]):
-    """A provisioner may name its own resource, whose collection must not be settled while instances are still to come."""
+    """A provisioner may name its own resource, whose value must not be settled while instances are still to come."""
 
     def __init__(self, instance: Instance, value: Value) -> None:
         self._scope = instance.scope

@@ -24,6 +24,7 @@ from berm.engine.pool import Pool
 from berm.engine.program import Program, upstream
 from berm.engine.recovery import adopt, adopt_proven, doubt_diagnostics, doubtful_creates
 from berm.engine.refresh import schema_for
+from berm.engine.secrets import NewSecrets
 from berm.engine.steps import build_tasks
 from berm.engine.undo.decisions import Decisions, fill_in_unfinished
 from berm.engine.undo.forecast import forecast
@@ -89,14 +90,22 @@ class Engine:
                     plan.diagnostics += cause.diagnostics
         return plan
 
-    async def apply(self, plan: Plan, store: Store, ephemeral_variables: Mapping[str, Value] = {}) -> Applied:
+    async def apply(
+        self, plan: Plan, store: Store, ephemeral_variables: Mapping[str, Value] = {}, *, refuse_secrets: bool = False
+    ) -> Applied:
+        """`refuse_secrets` stops a change that turns out to store a secret which the plan did not show as one."""
         if plan.errored:
             raise error("Cannot apply an incomplete plan", "Planning failed. Fix the errors and plan again.")
         if missing := [name for name in plan.apply_time_variables if name not in ephemeral_variables]:
             detail = f"Ephemeral variables are not saved in a plan. Set these again: {', '.join(missing)}."
             raise error("No value for required variable", detail)
         program = await self._prepare({*_providers_of(plan.prior), *(each.provider for each in plan.changes)})
-        return await self._execution(program, store).apply(plan, {**ephemeral_variables, **plan.variables})
+        guard = self.new_secrets(plan.base) if refuse_secrets else None
+        return await self._execution(program, store).apply(plan, {**ephemeral_variables, **plan.variables}, guard)
+
+    def new_secrets(self, base: State) -> NewSecrets:
+        """The schemas must have been loaded."""
+        return NewSecrets(base, self._schemas, self._knowledge)
 
     def plan_rollback(self, state: State, store: Store, run_id: str | None, delete_kept: bool = False) -> RollbackPlan:
         run = run_to_undo(store, run_id)
@@ -127,7 +136,7 @@ class Engine:
         if found is None:
             raise not_found(address)
         if not adopt(result, self._schemas, intent, found, tainted=False):
-            detail = f"Another object has become {address} since. Delete {import_id} or import it elsewhere, then use -absent."
+            detail = f"Another object is {address} now. Delete {import_id} or import it elsewhere, then use -absent."
             raise error("Address in use", detail)
         return result
 

@@ -18,6 +18,7 @@ from berm.engine.planner import INTERRUPTED
 from berm.engine.pool import Pool
 from berm.engine.program import Program
 from berm.engine.recovery import doubt_diagnostics
+from berm.engine.secrets import NewSecrets
 from berm.engine.steps import build_tasks
 from berm.engine.undo.decisions import Decisions, changed_what_existed
 from berm.engine.undo.forecast import planned_effects, reads_of
@@ -46,7 +47,7 @@ class Execution:
         self._knowledge = knowledge
         self._store = store
 
-    async def apply(self, plan: Plan, variables: Mapping[str, Value]) -> Applied:
+    async def apply(self, plan: Plan, variables: Mapping[str, Value], guard: NewSecrets | None) -> Applied:
         if doubts := doubt_diagnostics(plan.prior, "error"):
             raise BermError(*doubts)
         effects = planned_effects(self._program, self._schemas, plan)
@@ -59,6 +60,7 @@ class Execution:
             plan=plan,
             knowledge=self._knowledge,
             effects=effects,
+            guard=guard,
         )
         tasks, problems = build_tasks(self._program, plan, walk), walk.problems
         recording = await self._store.begin(plan.prior)

@@ -1,4 +1,4 @@
-"""Which attributes of which resources flow into a declaration, through any locals, variables, outputs and data sources."""
+"""Which resource attributes flow into a declaration, through locals, variables, outputs and data sources."""
 
 from __future__ import annotations
 

@@ -86,9 +86,10 @@ def provider_fault(
     summary: str, provider: ProviderAddress, faults: Iterable[BadValue], otherwise: str = ""
 ) -> BermError:
     lines = "".join(f"\n  {show_path(fault.path) or 'the object'}: {fault.message}" for fault in faults)
+    cause = f"This is a bug in the provider, or else: {otherwise}" if otherwise else "This is a bug in the provider."
     return error(
         summary,
-        f"{provider.source} broke the provider protocol:{lines}\nThis is a bug in the provider{(otherwise and ', or else: ' + otherwise) or '.'}",
+        f"{provider.source} broke the provider protocol:{lines}\n{cause}",
     )
 
 

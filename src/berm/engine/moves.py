@@ -64,7 +64,7 @@ def statements(program: Program, problems: Diagnostics) -> list[Statement]:
             for index, end in ((by_source, each.source), (by_destination, each.destination)):
                 other = index.setdefault(end, each)
                 if (other.source, other.destination) != (each.source, each.destination):
-                    detail = f"The moved block at {other.span} also names {end}. An object has one origin and one destination."
+                    detail = f"The moved block at {other.span} also names {end}. Remove one of the two."
                     problems.error("Ambiguous move statements", detail, each.span)
             if each.source == each.destination:
                 problems.error("Redundant move statement", "This moves an object to its own address.", each.span)

@@ -1,4 +1,4 @@
-"""The provider calls that change things, journalled, timed and retried. Apply, destroy and rollback all go through here."""
+"""The provider calls that change things, journalled, timed and retried. Apply and rollback both use these."""
 
 from __future__ import annotations
 

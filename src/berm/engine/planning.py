@@ -148,7 +148,7 @@ class Planning(Walk):
     def _expect_imports(self, node: ResourceNode) -> None:
         for address, (source, span) in requested_imports(node, self.root).items():
             if not self.declares(address) or (node.generated and not self.options.generate_config):
-                detail = f"The configuration has no {address}. Add it, or have it written with plan -generate-config-out=FILE."
+                detail = f"The configuration has no {address}. Add it, or use plan -generate-config-out=FILE."
                 raise error("Configuration for import target does not exist", detail, span)
             if address not in self.prior.objects:
                 self._imports[address] = (source, span)

@@ -84,7 +84,7 @@ def doubt_diagnostics(state: State, severity: str) -> list[Diagnostic]:
         address = str(intent.address)
         values = "".join(f"\n  {name} {description}" for name, description in planned_values(intent))
         detail = (
-            f"An earlier run was cut off while creating {address}, which may or may not exist. It was planned so:{values}\n"
+            f"A run was cut off while creating {address}, which may or may not exist. It was planned so:{values}\n"
             f"Look for it, then run one of these:\n  berm recover '{address}' ID\n  berm recover -absent '{address}'"
         )
         return Diagnostic("A create is in doubt", detail, None, "error" if severity == "error" else "warning", address)

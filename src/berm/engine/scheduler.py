@@ -1,6 +1,6 @@
 """Runs a graph of tasks, each once all that it needs has succeeded. Planning, applying and undoing all use it.
 
-A task's action is synchronous and may return jobs, which are what `-parallelism` limits. A few workers run all the jobs,
+A task's action is synchronous and may return jobs, which are what `-parallelism` limits. A few workers run them all,
 so a value that needs no provider costs a function call and not an asyncio task.
 """
 

@@ -64,7 +64,7 @@ class Compiler:
     def __init__(
         self, find_function: FindFunction | None = library.find, *, plain_names: bool = False, plain_json: bool = False
     ) -> None:
-        """`plain_names` makes each root name a whole reference, as in a template. `plain_json` keeps strings as text."""
+        """`plain_names` makes each root name a whole reference, as in a template. `plain_json` keeps JSON as text."""
         self._find_function = find_function
         self._plain_names = plain_names
         self._plain_json = plain_json

@@ -80,6 +80,8 @@ class UndoStep(Struct, kw_only=True):
     current: StoredObject | None
     undo: Undo
     pet: bool = False
+    can_delete: bool = False
+    """It is kept only by default: a later rollback deletes it if asked to."""
 
 
 class RollbackPlan(Struct, kw_only=True):

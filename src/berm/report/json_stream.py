@@ -12,6 +12,7 @@ from berm.diagnostics import Diagnostic
 from berm.model.addresses import Address, key_suffix, show_module
 from berm.model.events import Event, Notice, RollbackStarted, StepFinished, StepOutput, StepStarted, StepWaiting
 from berm.model.plans import REPLACEMENTS, Change, Plan
+from berm.model.runs import Undone
 from berm.model.state import StoredOutput
 from berm.report import progress
 from berm.report.diagnostics import diagnostic_json
@@ -91,6 +92,12 @@ class JsonStream(LineWriter):
             if entry["sensitive"]:
                 del entry["value"]
         self._send("outputs", f"Outputs: {len(entries)}", outputs=entries)
+
+    def undone(self, undone: Iterable[Undone]) -> None:
+        with self:
+            for each in undone:
+                result = {"resource": _resource(each.address), "result": each.result, "reason": each.reason}
+                self._send("rollback_result", f"{each.address}: {each.result}", rollback=result)
 
     def __call__(self, event: Event) -> None:
         if type(event) is StepStarted:

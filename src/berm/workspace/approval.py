@@ -2,13 +2,20 @@
 
 from __future__ import annotations
 
-from berm.diagnostics import error
+from collections.abc import Sequence
+
+from berm.diagnostics import BermError, error
+from berm.model.addresses import Address
 from berm.model.plans import REPLACEMENTS, Plan
 from berm.model.settings import Settings
 from berm.model.state import State
 from berm.store.comparison import same_content
 
 _NAMED_PETS = 10
+
+
+class Declined(BermError):
+    """The plan was not approved."""
 
 
 def check_complete(plan: Plan) -> None:
@@ -27,11 +34,14 @@ def check_current(plan: Plan, stored: State) -> None:
 
 def check_unattended(plan: Plan, settings: Settings) -> None:
     """With nobody to read the plan, data is deleted only on request."""
-    if plan.options.mode == "destroy" or plan.options.allow_data_loss or settings.allow_data_loss:
-        return
-    lost = [change for change in plan.changes if change.pet and change.action in ("delete", *REPLACEMENTS)]
-    if lost:
-        lines = [f"  - {change.address}" for change in lost[:_NAMED_PETS]]
+    if plan.options.mode != "destroy" and not plan.options.allow_data_loss:
+        losing = ("delete", *REPLACEMENTS)
+        check_data_loss([each.address for each in plan.changes if each.pet and each.action in losing], settings)
+
+
+def check_data_loss(lost: Sequence[Address], settings: Settings) -> None:
+    if lost and not settings.allow_data_loss:
+        lines = [f"  - {address}" for address in lost[:_NAMED_PETS]]
         if len(lost) > _NAMED_PETS:
             lines.append(f"  - and {len(lost) - _NAMED_PETS} more")
         advice = "Nothing was changed. If that is meant, pass -allow-data-loss, or approve the plan at the prompt."

@@ -61,3 +61,5 @@ class Interface(Struct, frozen=True, kw_only=True):
     """Lines about installation and migration."""
     ask: Callable[[str, str, bool], str] | None = None
     """Given a question, its explanation and whether the answer is a secret. Raises `EOFError` if there is none."""
+    is_attended: bool = False
+    """A person, and not a script's piped input, answers `ask`."""

@@ -19,7 +19,8 @@ from berm.model.addresses import Address, ProviderSource
 from berm.model.declarations import Configuration
 from berm.model.plans import Plan, PlanOptions
 from berm.model.state import State
-from berm.workspace import approval
+from berm.workspace import approval, secrecy, undoing
+from berm.workspace.approval import Declined
 from berm.workspace.directory import Directory, Frozen
 from berm.workspace.named_files import read_named
 from berm.workspace.options import InitOptions, Interface, Options
@@ -27,7 +28,7 @@ from berm.workspace.storage import Storage, rename_providers, state_providers
 
 if TYPE_CHECKING:
     from berm.hcl.ast import Expression
-    from berm.model.runs import Applied
+    from berm.model.runs import Applied, RollbackPlan, Run
     from berm.model.schemas import Schemas
     from berm.providers.plugin.launch import Launcher
     from berm.values.core import Value
@@ -147,7 +148,7 @@ class Workspace:
         """The version constraints on every provider that the configuration or the state uses."""
         from berm.workspace.installation import with_state_providers
 
-        return with_state_providers(self.directory.requirements, state_providers(self._engine_state()))
+        return with_state_providers(self.directory.requirements, state_providers(self.engine_state()))
 
     def schema_documents(self) -> dict[ProviderSource, dict[str, Any]]:
         """As `providers schema -json` has them."""
@@ -186,7 +187,7 @@ class Workspace:
         approval.check_unattended(plan, self.directory.settings)
         self.directory.ask_for_variables(plan.apply_time_variables)
         with self.storage.locked(_APPLYING):
-            approval.check_current(plan, self._engine_state())
+            approval.check_current(plan, self.engine_state())
             return self._apply(plan)
 
     def plan_and_apply(
@@ -227,6 +228,10 @@ class Workspace:
     def save_plan(self, plan: Plan, path: PathLike) -> None:
         from berm.workspace.saved_plan import save
 
+        def find() -> list[str]:
+            return self.runner.engine.new_secrets(plan.base).in_saved_plan(plan, self.directory.module)
+
+        secrecy.settle(self.storage, self.storage.encryption.plan, find, plan)
         save(self.directory.root / path, plan, self.storage)
 
     def load_plan(self, path: PathLike) -> Plan:
@@ -253,15 +258,47 @@ class Workspace:
         self.directory.require_configuration()
         runner = self.runner
         variables = self.directory.ask_for_variables()
-        with self.storage.locked("import"):
-            state = runner.run(runner.engine.import_object(self._engine_state(), variables, address, import_id))
+        return self.rewrite_state(
+            "import", lambda state: runner.run(runner.engine.import_object(state, variables, address, import_id))
+        )
+
+    def rewrite_state(self, operation: str, change: Callable[[State], State]) -> State:
+        """Under the lock and the rule on secrets, replace the state with one that has objects from a provider."""
+        with self.storage.locked(operation):
+            base = self.engine_state()
+            state = change(base)
+            self._settle_secrets(lambda: list(self.runner.engine.new_secrets(base).in_state(state)))
             self.storage.store.write(state)
+            self.storage.finish_writing()
         return state
+
+    def history(self) -> list[Run]:
+        """Newest first."""
+        return undoing.history(self)
+
+    def rollback(
+        self,
+        run_id: str | None = None,
+        *,
+        delete_kept: bool = False,
+        show: Callable[[RollbackPlan], None] = lambda plan: None,
+        approve: Callable[[RollbackPlan], bool] | None = None,
+    ) -> Applied:
+        """Undo an apply, by default the last one still in effect. `show` and `approve` are as in `plan_and_apply`."""
+        return undoing.roll_back(self, run_id, delete_kept, show, approve)
+
+    def doubts(self) -> list[Diagnostic]:
+        """The creates that a crash left in doubt, each with its planned values."""
+        return undoing.doubts(self)
+
+    def recover(self, address: Address, import_id: str | None) -> State:
+        """Adopt the object of a create that is in doubt, or with None, declare that it was never made."""
+        return undoing.recover(self, address, import_id)
 
     def evaluator(self) -> Callable[[Expression], Value]:
         """Evaluates expressions in the root module, against the stored state."""
         runner = self.runner
-        return runner.run(runner.engine.evaluator(self._engine_state(), self.directory.variables))
+        return runner.run(runner.engine.evaluator(self.engine_state(), self.directory.variables))
 
     def graph(self) -> dict[str, list[str]]:
         """What each declaration depends on."""
@@ -274,11 +311,18 @@ class Workspace:
         declared = self.directory.module.variables
         ephemeral = {name: value for name, value in self.directory.variables.items() if declared[name].ephemeral}
         runner = self.runner
-        applied = runner.run(runner.engine.apply(plan, self.storage.store, ephemeral))
+        self.schemas(plan.prior)
+        self._settle_secrets(lambda: runner.engine.new_secrets(plan.base).in_apply(plan), plan)
+        guarded = secrecy.is_undecided(self.storage, self.storage.encryption.state)
+        applied = runner.run(runner.engine.apply(plan, self.storage.store, ephemeral, refuse_secrets=guarded))
         self.storage.finish_writing()
         return applied
 
-    def _engine_state(self) -> State:
+    def _settle_secrets(self, find: Callable[[], Sequence[str]], plan: Plan | None = None) -> None:
+        secrecy.settle(self.storage, self.storage.encryption.state, find, plan)
+
+    def engine_state(self) -> State:
+        """`state`, with its providers named as the configuration names them."""
         return rename_providers(self.state(), self.directory.requirements)
 
     def _with_warnings(self, diagnostics: Sequence[Diagnostic]) -> list[Diagnostic]:
@@ -290,10 +334,6 @@ class Workspace:
         directory.warnings = self.directory.warnings
         self.storage = Storage(directory)
         self._saved = None
-
-
-class Declined(BermError):
-    """The plan was not approved."""
 
 
 def _added(earlier: Applied | None, later: Applied) -> Applied:

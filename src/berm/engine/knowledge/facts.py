@@ -30,7 +30,7 @@ class Facts(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     overwrite_switches: tuple[str, ...] = ()
     """Arguments that, when true, make the create of a `fresh` type overwrite after all."""
     lookup: tuple[str, ...] = ()
-    """Import ids with `{attribute}` fields. The first whose attributes are all set finds the object before it is made."""
+    """Import ids with `{attribute}` fields. The first whose attributes are all set finds the object beforehand."""
     local_path: str = ""
     """The attribute that names the local file which the create writes."""
     hangs_on: tuple[str, ...] = ()

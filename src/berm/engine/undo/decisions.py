@@ -119,6 +119,7 @@ class Decisions:
         judged = effect if step.how == "remove" else replace(effect, deposed="")
         blocked = rules.obstacle(judged, facts, before, after if current else {})
         if blocked and not (self._delete_kept and blocked.extent == "kept"):
+            step.can_delete = blocked.extent == "kept"
             return _left(step, blocked)
         if effect.provisioned:
             step.undo = Undo("partial", "what its provisioner did is not undone")

@@ -1,4 +1,4 @@
-"""The order of a rollback: what is new is taken back dependents first, and what was deleted returns dependencies first."""
+"""The order of a rollback: what is new goes dependents first, and what was deleted returns dependencies first."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ Perform: TypeAlias = Callable[[UndoStep, Part], Awaitable[bool]]
 
 
 class UndoSequence:
-    """No task here ever fails, so that edges can be of two kinds: those that pass a failure on, and those that only order."""
+    """No task here ever fails, so that some edges can pass a failure on while others only order."""
 
     def __init__(
         self, steps: Sequence[UndoStep], perform: Perform, blocked: Callable[[UndoStep, UndoStep], None]
