@@ -140,3 +140,17 @@ def test_a_remote_backend_is_shared_with_tofu(berm, tofu, postgres):
     assert listed(berm) == ["terraform_data.a"]
     berm.init(setting)
     assert listed(berm) == listed(tofu) == ["terraform_data.a"]
+
+
+@pytest.mark.parametrize(("first", "second"), [("berm", "terraform"), ("terraform", "berm"), ("tofu", "berm")])
+def test_a_partial_s3_backend_is_shared(request, moto, first, second):
+    first, second = map(request.getfixturevalue, (first, second))
+    moto.client("s3").create_bucket(Bucket="states")
+    settings = f'use_path_style = true\nuse_lockfile = true\nendpoints = {{ s3 = "{moto.url}" }}'
+    first.write({"main.tf": DATA, "backend.tf": f'terraform {{\nbackend "s3" {{\n{settings}\n}}\n}}'})
+    rest = ("-backend-config=bucket=states", "-backend-config=key=app", "-backend-config=encrypt=false")
+    first.init(*rest)
+    if second.name != "berm":
+        second.init(*rest)
+    second.apply()
+    assert listed(first) == ["terraform_data.a"]
