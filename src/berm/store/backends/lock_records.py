@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from contextlib import suppress
 from typing import Protocol
 
 from berm.store.backends.faults import Conflict
@@ -45,8 +46,7 @@ def release(record: LockRecord, lock_id: str) -> None:
         holder, version = found
         if holder.id != lock_id:
             raise LockHeld(holder)
-        try:
-            return record.remove(version)
-        except Conflict:
-            continue
+        with suppress(Conflict):
+            record.remove(version)
+            return
     raise LockHeld(LockInfo())

@@ -84,7 +84,7 @@ class Bucket:
         keys: list[str] = []
         page: dict[str, str] = {}
         while True:
-            reply = self._call_bucket("list_objects_v2", prefix, Prefix=prefix, **page)
+            reply = self._call_bucket("list_objects_v2", prefix, (), Prefix=prefix, **page)
             keys += (item["Key"] for item in reply.get("Contents", ()))
             if not reply.get("IsTruncated"):
                 return keys
