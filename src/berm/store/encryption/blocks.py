@@ -9,19 +9,20 @@ from typing import Annotated, Any
 
 from msgspec import Meta, Struct
 
-from berm.diagnostics import Diagnostics, Span, did_you_mean, error
+from berm.diagnostics import BermError, Diagnostics, Span, did_you_mean, error
 from berm.hcl import static
 from berm.hcl.ast import Block, Body, Expression, Interpolation, JsonString
 from berm.hcl.bodies import Overridden, Without, just_attributes, read
 from berm.store.encryption import pbkdf2
 from berm.store.encryption.cipher import Method
-from berm.store.encryption.keys import KeyProvider, ServedKeys
+from berm.store.encryption.keys import KeyProvider, KeyService, ServedKeys
 from berm.store.settings import read_settings
 from berm.values.core import Value, is_wholly_known
 from berm.values.json_codec import parse_json, to_json
 
 _SERVICES = ("aws_kms", "gcp_kms", "azure_vault", "external")
-"""Each is a module of this package with `Settings` and `Service(settings, *, directory, environment)`."""
+"""Each is a module of this package with `Settings`, the names in `SIGN_IN` of those that it shares with its cloud's
+backend, and `Service(settings, sign_in, directory, environment)`."""
 _TYPES = {"key_provider": ("pbkdf2", *_SERVICES), "method": ("aes_gcm", "unencrypted")}
 _ALIAS = "encrypted_metadata_alias"
 _REMOTE = "remote_state_data_sources"
@@ -148,14 +149,22 @@ class Declarations:
                 raise error("Invalid key provider", f'{name} needs either "passphrase" or "chain".', block.span)
             provider = pbkdf2.Pbkdf2(stored_name, settings, self._build(chain) if chain else None)
         else:
-            module = import_module(f"berm.store.encryption.{kind}")
-            given = read_settings(module.Settings, values, name, block.span)
-            service = module.Service(given, directory=self._directory, environment=self._environment)
-            provider = ServedKeys(stored_name, service)
+            provider = ServedKeys(stored_name, self._service(name, block, values))
         if stored_name in self._stored_names:
             raise error("Duplicate metadata key", f'Another key provider is stored as "{stored_name}".', block.span)
         self._stored_names.add(stored_name)
         return provider
+
+    def _service(self, name: str, block: Block, values: dict[str, Any]) -> KeyService:
+        module = import_module(f"berm.store.encryption.{block.labels[0]}")
+        sign_in = {setting: values.pop(setting) for setting in module.SIGN_IN.split() if setting in values}
+        settings = read_settings(module.Settings, values, name, block.span)
+        try:
+            return module.Service(settings, sign_in, self._directory, self._environment)
+        except BermError as failure:
+            raise error(
+                "Invalid key provider", " ".join(problem.detail for problem in failure.diagnostics), block.span
+            ) from None
 
     def _read_target(self, target: Target, block: Block) -> None:
         names = ["method", "enforced"] if block.type in ("state", "plan") else ["method"]

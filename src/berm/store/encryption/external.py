@@ -12,6 +12,8 @@ from msgspec import Meta, Struct
 
 from berm.store.encryption.keys import key_error
 
+SIGN_IN = ""
+
 _MAGIC = "OpenTofu-External-Key-Provider"
 _TIMEOUT_SECONDS = 60
 
@@ -40,7 +42,9 @@ class _Reply(Struct):
 
 
 class Service:
-    def __init__(self, settings: Settings, *, directory: Path, environment: Mapping[str, str]) -> None:
+    def __init__(
+        self, settings: Settings, sign_in: dict[str, Any], directory: Path, environment: Mapping[str, str]
+    ) -> None:
         self._command = settings.command
         self._directory = directory
         self._environment = environment

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from threading import Lock
 from typing import Protocol, TypeVar
 
@@ -40,7 +41,8 @@ class ServedKeys:
     def encryption_key(self) -> tuple[bytes, dict[str, bytes]]:
         with self._calling:
             if self._generated is None:
-                self._generated = self._service.generate()
+                with _as_key_error():
+                    self._generated = self._service.generate()
             key, stored = self._generated
             return key, {self._name: stored}
 
@@ -48,7 +50,8 @@ class ServedKeys:
         stored = own_metadata(self._name, metadata)
         with self._calling:
             if stored not in self._keys:
-                self._keys[stored] = self._service.recover(stored)
+                with _as_key_error():
+                    self._keys[stored] = self._service.recover(stored)
             return self._keys[stored]
 
 
@@ -66,6 +69,15 @@ def read_metadata(stored: bytes, shape: type[Stored]) -> Stored:
         return msgspec.json.decode(stored, type=shape)
     except (msgspec.DecodeError, UnicodeError, RecursionError) as cause:
         raise key_error(f"The metadata of its key is damaged: {cause}.") from None
+
+
+@contextmanager
+def _as_key_error() -> Iterator[None]:
+    """Services share their plumbing with the backends, and a refused key must not pass for a refused side object."""
+    try:
+        yield
+    except BermError as failure:
+        raise key_error(failure.diagnostics[0].detail) from None
 
 
 def key_error(detail: str) -> BermError:
