@@ -75,7 +75,7 @@ async def _connect(host: Host, tunnel: Any, login: dict[str, Any]) -> asyncssh.S
         if not host.host_key:
             raise
         # A host that has a certificate shows its bare key only to a client that trusts no authority.
-        keys_only = {"known_hosts": (login["known_hosts"][0], [], [])}
+        keys_only: dict[str, Any] = {"known_hosts": (login["known_hosts"][0], [], [])}
         return await asyncssh.connect(host.name, host.port, tunnel=tunnel, **login | keys_only)
 
 
