@@ -53,6 +53,7 @@ def test_function_signatures(berm, tofu):
 
 
 def test_outputs(berm):
+    berm.env["BERM_SECRETS"] = "plaintext"
     berm.write('output "list" { value = [1] }\noutput "secret" {\n value = "hunter2"\n sensitive = true\n}')
     assert berm.outputs() == {}
     assert "hunter2" not in berm.apply().stdout + berm("output").stdout + berm("show").stdout
