@@ -46,7 +46,7 @@ def test_plain_lines():
         "A: Provisioning with 'local-exec'...",
         "A (local-exec): hi\\x1b[2J",
         "A: Creation complete after 1m1s [id=2]",
-        "The apply failed. Rolling back 1 step...",
+        "Rolling back...",
         "A: Destruction errored after 0s",
         "Stopping.",
     ]

@@ -147,8 +147,8 @@ def _hold_back_removals(planning: Planning, held_back: set[Node]) -> None:
         elif change.action in ("delete-create", "create-delete"):
             deferral = next(iter(planning.deferred.values()))
             detail = (
-                f"{deferral.address} cannot be planned yet, because {deferral.reason}; but {relied_on[address.declaration]} "
-                f"exists and relies on {address}, which would be replaced under it. "
+                f"{deferral.address} cannot be planned yet, because {deferral.reason}; but "
+                f"{relied_on[address.declaration]} exists and relies on {address}, which would be replaced under it. "
                 "Base the instance keys on "
                 "values that are known now, or destroy the dependent objects first."
             )

@@ -7,7 +7,7 @@ from typing import TextIO
 from berm.model.addresses import Address
 from berm.model.events import Event, Notice, RollbackStarted, StepFinished, StepOutput, StepStarted, StepWaiting
 from berm.report.line_writer import LineWriter
-from berm.report.styling import counted, palette, printable, printable_lines
+from berm.report.styling import palette, printable, printable_lines
 
 WORDS = {
     "refresh": ("Refreshing state", "Refresh"),
@@ -59,7 +59,7 @@ def output_lines(event: StepOutput) -> str:
 
 def announcement(event: Notice | RollbackStarted) -> str:
     if isinstance(event, RollbackStarted):
-        return f"The apply failed. Rolling back {counted(event.steps, 'step')}..."
+        return "Rolling back..."
     return "\n".join(printable_lines(event.message))
 
 
