@@ -67,6 +67,19 @@ class Flag:
         self.default = default if default is not None else shown == "false" if self.is_switch else ""
 
 
+def refused(usage: str, reason: str) -> Flag:
+    """A peer's flag that Berm does not have. Turning such a switch off is harmless."""
+    flag = Flag(usage, "")
+
+    def refuse(text: str) -> bool:
+        if flag.is_switch and not boolean(text):
+            return False
+        raise usage_error(f"The option -{flag.name} is not supported", reason)
+
+    flag.parse = refuse
+    return flag
+
+
 class Arguments:
     def __init__(self, flags: Sequence[Flag], words: Sequence[str], command: str) -> None:
         self._flags = {flag.name: flag for flag in flags}

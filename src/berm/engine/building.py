@@ -74,6 +74,7 @@ class _Builder:
     def _declare_module(self, config: declared.Configuration, call: CallNode | None) -> list[Node]:
         module, context = config.module, self._context
         constants: dict[str, Value] = {
+            **({} if call else context.constants),
             "path.module": module.directory,
             "path.root": self._root.module.directory,
             "path.cwd": context.working_directory or context.directory,

@@ -62,6 +62,9 @@ class Conditions:
             checked.status = _worst([checked.status, status])
         return found
 
+    def status(self, node: Node, address: str) -> CheckStatus:
+        return self._objects[node][address].status
+
     def fail(self, node: Node, address: str, messages: list[str]) -> None:
         self._objects.setdefault(node, {})[address] = CheckedObject(address, "fail", messages)
 

@@ -6,8 +6,9 @@ import asyncio
 from collections.abc import Awaitable, Callable, Sequence
 
 from berm.diagnostics import BermError, Diagnostic, error
+from berm.engine.context import StandIn
 from berm.engine.scheduler import Skip
-from berm.model.addresses import ProviderAddress
+from berm.model.addresses import Address, ProviderAddress
 from berm.model.providers import Provider, Providers
 from berm.values.core import Value, is_wholly_known
 from berm.values.equality import same
@@ -23,18 +24,26 @@ class _Entry:
         self.ready: Provider | None = None
         self.config: Value | None = None
         self.report: Report | None = None
+        self.earlier_report: Report | None = None
         self.failure_reported = False
 
 
 class Pool:
-    def __init__(self, providers: Providers) -> None:
+    def __init__(self, providers: Providers, stand_in: StandIn | None = None) -> None:
+        self._stand_in = stand_in
         self._providers = providers
         self._entries: dict[ProviderAddress, _Entry] = {}
         self._retired: list[_Entry] = []
 
     def begin_walk(self) -> None:
         for entry in self._entries.values():
-            entry.report = None
+            entry.report, entry.earlier_report = None, entry.report or entry.earlier_report
+
+    def resume_earlier_walk(self) -> None:
+        """A rollback can need providers that the apply's last round did not."""
+        for entry in self._entries.values():
+            if entry.earlier_report and not entry.report and is_wholly_known(entry.config):
+                entry.report = entry.earlier_report
 
     def offer(self, address: ProviderAddress, config: Value, report: Report) -> None:
         """A process is kept from the last walk only if it was given this very configuration, wholly known."""
@@ -63,6 +72,10 @@ class Pool:
         if entry.starting is None:
             entry.starting = asyncio.create_task(self._providers.start(address.source))
         return await entry.starting
+
+    async def serving(self, address: ProviderAddress, subject: Address) -> Provider:
+        """The provider to call about one object."""
+        return (self._stand_in and self._stand_in(address, subject)) or await self.configured(address)
 
     async def configured(self, address: ProviderAddress) -> Provider:
         entry = self._entries.get(address)

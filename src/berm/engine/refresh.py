@@ -130,7 +130,7 @@ class Refresher:
                 event.set()
 
     async def _refreshed(self, address: Address, owner: ProviderAddress, read: bool, meta: Value | None) -> Live | None:
-        provider = await self._pool.configured(owner)
+        provider = await self._pool.serving(owner, address)
         schema = schema_for(self._schemas, owner, address)
         last = self._found.get(address)
         if last is None:

@@ -110,7 +110,7 @@ class Removals:
         if not forget:
             if not address.deposed and not removal:
                 self.guard(node, planning.scope_at.get(address.module), address, stored)
-            provider = await planning.pool.configured(owner)
+            provider = await planning.pool.serving(owner, address)
             reply = await provider.plan(address.type, live.remote, change.after, change.after, None)
             report(planning.root.placed(reply.diagnostics, str(address), change.span), planning.problems, live.value)
             change.private = reply.remote.private or change.private

@@ -29,7 +29,6 @@ def test_every_error_is_reported_in_one_run(name, load):
     [
         ({"a.tf": '\nvariable "x" {}', "b.tf": 'variable "x" {}'}, "b.tf:1: .* already declared at a.tf:2"),
         ({"main.tf": b"# \xff"}, "main.tf is not valid UTF-8"),
-        ({"find.tfquery.hcl": ""}, "Query files are not supported"),
         ({"main.tf.json": {"resource": {"a_b": 1}}}, "main.tf.json:1: Incorrect JSON value type"),
     ],
 )

@@ -38,7 +38,7 @@ def read_call(layers: Sequence[Block], problems: Diagnostics) -> ModuleCall | No
         arguments={name: each.expression for name, each in just_attributes(arguments.rest, problems).items()},
         repetition=repetition(arguments, arguments.nested("lifecycle", _LIFECYCLE)),
         depends_on=depends_on(arguments),
-        providers=_passed_providers(providers, problems) if providers else None,
+        providers=passed_providers(providers, problems) if providers else None,
         ignore_nested_deprecations=arguments.flag("ignore_nested_deprecations"),
     )
 
@@ -54,7 +54,7 @@ def check_arguments(call: ModuleCall, called: Module, problems: Diagnostics) -> 
             problems.error("Missing required argument", detail, call.span)
 
 
-def _passed_providers(
+def passed_providers(
     expression: Expression, problems: Diagnostics
 ) -> tuple[tuple[ProviderReference, ProviderReference], ...]:
     pairs = static.pairs(expression)
