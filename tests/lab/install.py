@@ -23,6 +23,8 @@ GROUPS = {
     "providers": [f"terraform-provider-{name}" for name in PROVIDERS],
     "postgresql": ["postgresql"],
     "kubernetes": ["kubernetes-server 1.34.*", "etcd"],
+    "kubernetes-tools": ["kubernetes-helm 4.2.*", "kustomize 5.8.*", "kubernetes-client 1.34.*"],
+    "nodejs": ["nodejs 22.*"],
     "openssh": ["openssh", "nss_wrapper"],
     "helm-and-postgresql-providers": ["terraform-provider-helm", "terraform-provider-postgresql"],
 }

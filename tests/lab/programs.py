@@ -13,6 +13,7 @@ PROGRAM_GROUPS = {
     "terragrunt": "terragrunt",
     **dict.fromkeys(("initdb", "postgres", "psql"), "postgresql"),
     **dict.fromkeys(("etcd", "kube-apiserver", "kube-controller-manager"), "kubernetes"),
+    **dict.fromkeys(("helm", "kustomize", "kubectl"), "kubernetes-tools"),
     **dict.fromkeys(("ssh", "sshd", "ssh-agent", "ssh-add", "ssh-keygen"), "openssh"),
 }
 

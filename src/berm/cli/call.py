@@ -62,6 +62,7 @@ class Call:
 
     def workspace(self, **chosen: Any) -> Workspace:
         """`chosen` are `Options` that win over the flags. It is closed when the command ends."""
+        from berm.cli.shared_flags import SELECTIONS
         from berm.workspace.options import Interface, Options
         from berm.workspace.workspace import Workspace
 
@@ -74,12 +75,14 @@ class Call:
             "state": "state_path",
             "state-out": "state_out_path",
             "backup": "backup_path",
+            "test-directory": "test_directory",
         }
         options: dict[str, Any] = {field: given[flag] for flag, field in names.items() if flag in given} | {
             "variable_arguments": [pair for pair in flags.given if pair[0] in ("var", "var-file")],
             "settings": {
                 name.replace("-", "_"): given[name] for name in ("rollback", "allow-data-loss") if name in given
             },
+            "selections": {flag.name: given[flag.name] for flag in SELECTIONS if flag.name in given},
             "working_directory": self.started_in,
         }
         ask = self.terminal.ask if self.may_ask else None

@@ -8,14 +8,31 @@ EVERYWHERE = (
     # It concerns only a backend that Berm refuses, but scripts pass it whatever the backend.
     Flag("-ignore-remote-version", ""),
 )
+
+
+def _checked_duration(text: str) -> str:
+    duration(text)
+    return text
+
+
+SELECTIONS = (
+    Flag("-namespace=NAME", "Kubernetes: the namespace of objects that name none."),
+    Flag("-context=NAME", "Kubernetes: the kubeconfig context to use."),
+    Flag("-stack=NAME", "The name of the stack, deployment or Helm release, if the root module is one."),
+    Flag(
+        "-timeout=DURATION", "Kubernetes: wait this long for an object to be healthy (default 5m).", _checked_duration
+    ),
+)
 VARIABLES = (
     Flag("-var=NAME=VALUE", "Set a variable of the root module.", repeats=True),
     Flag("-var-file=FILE", "Set variables from a file.", repeats=True),
+    *SELECTIONS,
 )
 LOCK_TIMEOUT = Flag("-lock-timeout=DURATION", "Wait this long for the lock, such as 30s.", duration, default=0)
 LOCKING = (Flag("-lock=false", "Do not lock the state. Dangerous if others may use it meanwhile."), LOCK_TIMEOUT)
 INPUT = Flag("-input=false", "Never ask a question; fail instead.")
 PARALLELISM = Flag("-parallelism=N", "Make at most N provider calls at once (default 10).", positive, default=10)
+TEST_DIRECTORY = Flag("-test-directory=DIR", 'Also look for test files here (default "tests").', default="tests")
 STATE = Flag("-state=FILE", "With local state: read this file.")
 STATE_OUT = Flag("-state-out=FILE", "With local state: write this file instead of the one that was read.")
 BACKUP = Flag("-backup=FILE", 'With local state: keep the earlier state here, or nowhere with "-".')

@@ -73,7 +73,7 @@ async def plan_change(
         action=action,
         before=live.value if live else block.type.null,
         after=after,
-        span=node.span,
+        span=instance.span,
         reason=reason,
         replace_paths=replace_paths,
         write_only_paths=tuple(write_only_paths(block, given)) if block.write_only or block.holding_write_only else (),

@@ -2,16 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 
 from msgspec import Struct, field
 
+from berm.model.addresses import Address, ProviderAddress
 from berm.model.events import Event, Listener
-from berm.model.providers import Providers
+from berm.model.providers import Provider, Providers
 from berm.model.provisioners import Provisioner
 from berm.model.settings import Settings
+from berm.values.core import Value
 
 DEFAULT_PARALLELISM = 10
+StandIn = Callable[[ProviderAddress, Address], Provider | None]
 
 
 class Interrupt:
@@ -43,6 +46,12 @@ class Context(Struct, frozen=True, kw_only=True):
     workspace: str = "default"
     provisioner: Callable[[str], Provisioner | None] = lambda name: None
     parallelism: int = DEFAULT_PARALLELISM
+    self_paced: frozenset[str] = frozenset()
+    """Resource types whose calls do not count towards `parallelism`."""
     settings: Settings = Settings()
     listener: Listener = _ignore
     interrupt: Interrupt = field(default_factory=Interrupt)
+    stand_in: StandIn | None = None
+    """Gives what answers for an object in its provider's place, if anything does."""
+    constants: Mapping[str, Value] = {}
+    """More names that the root module can refer to, by `Reference.key`."""

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import asyncio
-from collections.abc import AsyncIterator, Callable, Iterable, Mapping
+from collections.abc import AsyncIterator, Callable, Iterable, Mapping, Sequence
 from contextlib import asynccontextmanager
 
 from msgspec.structs import replace
@@ -11,8 +11,8 @@ from msgspec.structs import replace
 from berm.diagnostics import BermError, Diagnostic, Diagnostics, error
 from berm.engine.building import build_program
 from berm.engine.context import Context
-from berm.engine.execution import Execution, now
-from berm.engine.history import run_to_undo
+from berm.engine.execution import Execution, is_to_be_undone, now
+from berm.engine.history import run_to_undo, save_run
 from berm.engine.imports import find_object, not_found
 from berm.engine.knowledge.facts import Knowledge
 from berm.engine.lookups import Lookups
@@ -22,12 +22,20 @@ from berm.engine.planner import make_plan
 from berm.engine.planning import Planning
 from berm.engine.pool import Pool
 from berm.engine.program import Program, upstream
-from berm.engine.recovery import adopt, adopt_proven, doubt_diagnostics, doubtful_creates
+from berm.engine.recovery import (
+    adopt,
+    adopt_proven,
+    doubt_diagnostics,
+    doubted_providers,
+    doubtful_creates,
+    settle_by_reading,
+)
 from berm.engine.refresh import schema_for
 from berm.engine.secrets import NewSecrets
 from berm.engine.steps import build_tasks
-from berm.engine.undo.decisions import Decisions, fill_in_unfinished
+from berm.engine.undo.decisions import Decisions
 from berm.engine.undo.forecast import forecast
+from berm.engine.undo.progress import fill_in_unfinished, with_moves
 from berm.engine.validating import Validation
 from berm.hcl.ast import Expression
 from berm.model.addresses import Address, ProviderAddress, ProviderSource
@@ -45,7 +53,7 @@ class Engine:
     def __init__(self, configuration: Configuration, context: Context) -> None:
         self._configuration = configuration
         self._context = context
-        self._pool = Pool(context.providers)
+        self._pool = Pool(context.providers, context.stand_in)
         self._knowledge = Knowledge(context.settings)
         self._schemas: dict[ProviderSource, ProviderSchema] = {}
         self._program: Program | None = None
@@ -55,15 +63,27 @@ class Engine:
         await self._load_schemas(_providers_of(state))
         return self._schemas
 
-    async def validate(self) -> list[Diagnostic]:
+    async def validate(self, variables: Mapping[str, Value] = {}) -> list[Diagnostic]:
         try:
             program = await self._prepare(())
         except BermError as cause:
             return list(cause.diagnostics)
-        walk = Validation(program, self._schemas, self._context, self._pool, {}, None)
+        walk = Validation(program, self._schemas, self._context, self._pool, variables, None)
         statements(program, walk.problems)
         await walk.visit(program.nodes)
         return list(dict.fromkeys([*self._configuration.warnings, *program.warnings, *walk.problems]))
+
+    async def synth(self, variables: Mapping[str, Value], problems: Diagnostics) -> str:
+        """What the modules of other formats render to. Warnings go to `problems`."""
+        from berm.engine.rendering import Rendering
+
+        program = await self._prepare(())
+        walk = Rendering(program, self._schemas, self._context, self._pool, variables, now())
+        await walk.visit(program.nodes)
+        Diagnostics(dict.fromkeys(walk.problems)).raise_errors()
+        problems += walk.problems
+        shown = [(walk.scope_at[module].config.module.show, found) for module, found in walk.rendered.items()]
+        return "".join(show(found) for show, found in shown if show)
 
     async def plan(self, state: State, variables: Mapping[str, Value], options: PlanOptions) -> Plan:
         if options.invoke:
@@ -71,11 +91,7 @@ class Engine:
         start, notes = state, []
         if any(intent.absent_before for intent in doubtful_creates(state)):
             start = state.copy()
-            async with self._connected(
-                state, variables, [each.planned.provider for each in doubtful_creates(state) if each.planned]
-            ):
-                lookups = Lookups(self._schemas, self._context.directory)
-                notes = await adopt_proven(start, self._schemas, self._pool, self._knowledge, lookups)
+            notes = await self._settle(start, variables)
         planning = await self._planning(start, variables, options)
         plan = await make_plan(planning, state, variables)
         plan.diagnostics += [*notes, *doubt_diagnostics(plan.prior, "warning")]
@@ -91,9 +107,18 @@ class Engine:
         return plan
 
     async def apply(
-        self, plan: Plan, store: Store, ephemeral_variables: Mapping[str, Value] = {}, *, refuse_secrets: bool = False
+        self,
+        plan: Plan,
+        store: Store,
+        ephemeral_variables: Mapping[str, Value] = {},
+        *,
+        refuse_secrets: bool = False,
+        continues: str = "",
     ) -> Applied:
-        """`refuse_secrets` stops a change that turns out to store a secret which the plan did not show as one."""
+        """`refuse_secrets` stops a change that turns out to store a secret which the plan did not show as one.
+
+        `continues` is the id of the apply that this is a further round of: they are recorded and undone as one.
+        """
         if plan.errored:
             raise error("Cannot apply an incomplete plan", "Planning failed. Fix the errors and plan again.")
         if missing := [name for name in plan.apply_time_variables if name not in ephemeral_variables]:
@@ -101,16 +126,35 @@ class Engine:
             raise error("No value for required variable", detail)
         program = await self._prepare({*_providers_of(plan.prior), *(each.provider for each in plan.changes)})
         guard = self.new_secrets(plan.base) if refuse_secrets else None
-        return await self._execution(program, store).apply(plan, {**ephemeral_variables, **plan.variables}, guard)
+        variables = {**ephemeral_variables, **plan.variables}
+        return await self._execution(program, store).apply(plan, variables, guard, continues)
+
+    async def abandon(
+        self, state: State, store: Store, variables: Mapping[str, Value], run_id: str, cause: Sequence[Diagnostic]
+    ) -> Applied:
+        """End an apply whose next round cannot be planned, as one that fails is ended."""
+        plan = await self.plan_rollback(state, store, variables, run_id)
+        run = plan.run
+        run.status = "interrupted" if self._context.interrupt.count else "failed"
+        if is_to_be_undone(run, state, self._context.settings):
+            undone = await self.roll_back(plan, store, variables)
+            return replace(undone, run_id=run.id, diagnostics=[*cause, *undone.diagnostics])
+        save_run(store, run)
+        return Applied(state=state, counts=run.counts, diagnostics=list(cause), run_id=run.id)
 
     def new_secrets(self, base: State) -> NewSecrets:
         """The schemas must have been loaded."""
         return NewSecrets(base, self._schemas, self._knowledge)
 
-    def plan_rollback(self, state: State, store: Store, run_id: str | None, delete_kept: bool = False) -> RollbackPlan:
+    async def plan_rollback(
+        self, state: State, store: Store, variables: Mapping[str, Value], run_id: str | None, delete_kept: bool = False
+    ) -> RollbackPlan:
         run = run_to_undo(store, run_id)
         if run.status == "unfinished":
             fill_in_unfinished(run, state)
+        state = with_moves(run, state)
+        if state.doubts:
+            await self._settle(state, variables)
         return RollbackPlan(run=run, base=state, steps=Decisions(run, state, self._knowledge, delete_kept).steps())
 
     async def roll_back(self, plan: RollbackPlan, store: Store, variables: Mapping[str, Value]) -> Applied:
@@ -189,6 +233,13 @@ class Engine:
             self._context.interrupt.watchers.remove(self._watcher)
             self._watcher = None
         await self._pool.close()
+
+    async def _settle(self, state: State, variables: Mapping[str, Value]) -> list[Diagnostic]:
+        """Changes `state` by what the providers can tell of its doubts."""
+        async with self._connected(state, variables, doubted_providers(state)):
+            await settle_by_reading(state, self._schemas, self._pool, state.take)
+            lookups = Lookups(self._schemas, self._context.directory)
+            return await adopt_proven(state, self._schemas, self._pool, self._knowledge, lookups)
 
     async def _load_schemas(self, stored: Iterable[ProviderAddress]) -> None:
         required = {

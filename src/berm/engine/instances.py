@@ -7,7 +7,7 @@ from collections.abc import Iterable, Sequence
 from msgspec import Struct
 from msgspec.structs import replace
 
-from berm.diagnostics import BermError, Diagnostic, Diagnostics, error
+from berm.diagnostics import BermError, Diagnostic, Diagnostics, Span, error
 from berm.engine.bodies import locate
 from berm.engine.nodes import ResourceNode
 from berm.engine.scopes import Scope
@@ -36,13 +36,18 @@ class Instance(Struct, frozen=True, gc=False):
     def meta(self) -> Value | None:
         return bare(self.node.meta.evaluate(self.scope.frame)) if self.node.meta else None
 
+    @property
+    def span(self) -> Span | None:
+        own = self.node.declaration.instance_span
+        return (own and own(self.address.key)) or self.node.span
+
     def failure(self, cause: BermError) -> BermError:
         return type(cause)(*self.placed(cause.diagnostics))
 
     def placed(self, diagnostics: Iterable[Diagnostic]) -> list[Diagnostic]:
         body, schema = self.node.declaration.body, self.node.schema.block
         located = [each if each.span else replace(each, span=locate(body, schema, each.path)) for each in diagnostics]
-        return self.scope.placed(located, str(self.address), self.node.span)
+        return self.scope.placed(located, str(self.address), self.span)
 
     def report(self, diagnostics: Sequence[Diagnostic], problems: Diagnostics, *involved: Value) -> None:
         if diagnostics:

@@ -132,7 +132,7 @@ class Planning(Walk):
             for scope, instances in expanded
             for key, bound in instances.items()
         ]
-        if not jobs:
+        if not jobs and not node.config.module.show:
             self.uninstantiated.append(node)
         if node.imports and self.options.mode == "normal":
             self._expect_imports(node)
@@ -159,7 +159,7 @@ class Planning(Walk):
         instance = self.instance(node, scope, key, bound)
         try:
             if self.selection.includes(instance.address) or (self.options.mode == "destroy" and node.mode == "data"):
-                value = await work(await self.pool.configured(instance.provider), instance)
+                value = await work(await self.pool.serving(instance.provider, instance.address), instance)
             else:
                 value = stored_value(node.schema, self.prior.objects.get(instance.address))
         except BermError as cause:
@@ -289,7 +289,7 @@ class Planning(Walk):
         action = Instance(node, scope, address, scope.frame, node.binding.address)
         config = scope.instances[node.key][address.key]
         try:
-            provider = await self.pool.configured(action.provider)
+            provider = await self.pool.serving(action.provider, address)
             await validate_config(provider, action, config, self.problems)
             action.report((await provider.plan_action(address.type, bare(config))).diagnostics, self.problems, config)
         except BermError as cause:

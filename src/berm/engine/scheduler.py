@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import asyncio
 from collections import deque
-from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Container, Iterable, Mapping, Sequence
 from typing import TypeAlias
 
 from berm.diagnostics import BermError, Diagnostics
@@ -47,9 +47,15 @@ class Task:
 
 class Scheduler:
     def __init__(
-        self, parallelism: int, problems: Diagnostics, halted: Callable[[], object], limits: Mapping[str, int] = {}
+        self,
+        parallelism: int,
+        problems: Diagnostics,
+        halted: Callable[[], object],
+        limits: Mapping[str, int] = {},
+        self_paced: Container[str] = (),
     ) -> None:
-        """Nothing new starts once `halted` gives something true."""
+        """Nothing new starts once `halted` gives something true. Jobs in `self_paced` lanes take up no worker."""
+        self._self_paced = self_paced
         self.failed = False
         self._idle = parallelism
         self._problems = problems
@@ -115,24 +121,33 @@ class Scheduler:
     async def _work(self) -> None:
         while (queue := self._jobs or self._spare) and not self._halted():
             task, job = queue.popleft()
-            limited = task.lane in self._free
-            if limited:
+            if task.lane in self._free:
                 if not self._free[task.lane]:
                     self._parked[task.lane].append((task, job))
                     continue
                 self._free[task.lane] -= 1
-            self._hire()
-            try:
-                await job()
-            except (BermError, Skip) as failure:
-                self._fail(task, failure)
-            if limited:
-                self._free[task.lane] += 1
-                if self._parked[task.lane]:
-                    self._jobs.appendleft(self._parked[task.lane].popleft())
-            task.waiting -= 1
-            if not task.waiting and not task.failed:
-                ready: deque[Task] = deque()
-                self._finish(task, ready)
-                self._start(ready)
+            if task.lane in self._self_paced:
+                self._workers.add(asyncio.create_task(self._run_apart(task, job)))
+            else:
+                self._hire()
+                await self._run(task, job)
         self._idle += 1
+
+    async def _run_apart(self, task: Task, job: Job) -> None:
+        await self._run(task, job)
+        self._hire()
+
+    async def _run(self, task: Task, job: Job) -> None:
+        try:
+            await job()
+        except (BermError, Skip) as failure:
+            self._fail(task, failure)
+        if task.lane in self._free:
+            self._free[task.lane] += 1
+            if self._parked[task.lane]:
+                self._jobs.appendleft(self._parked[task.lane].popleft())
+        task.waiting -= 1
+        if not task.waiting and not task.failed:
+            ready: deque[Task] = deque()
+            self._finish(task, ready)
+            self._start(ready)

@@ -38,18 +38,24 @@ class Validation(Walk):
 
     def expand(self, node: Node, repeat: Repeat | None, scope: Scope) -> Instances:
         try:
-            expand(repeat, scope.frame)
+            instances = expand(repeat, scope.frame)
         except BermError as cause:
             raise scope.failure(cause, node.name, node.span) from None
-        return {None: unknown_instance()}
+        return (instances or {}) if scope.config.module.show else {None: unknown_instance()}
 
     def variable_value(self, node: VariableNode, scope: Scope) -> Value:
+        # Another format has no one block that stands for all its objects, so it is rendered with what is known.
+        declared = node.declaration
+        if scope.config.module.show and (
+            scope.caller or declared.name in self.variables or declared.default is not None
+        ):
+            return super().variable_value(node, scope)
         if scope.caller:
             super().variable_value(node, scope)
         return node.declaration.constraint.type.concrete.unknown
 
     def new_scope_values(self, scope: Scope) -> None:
-        for name, variable in scope.config.module.variables.items():
+        for name, variable in () if scope.config.module.show else scope.config.module.variables.items():
             scope[f"var.{name}"] = variable.constraint.type.concrete.unknown
         scope["terraform.workspace"] = scope["tofu.workspace"] = ANY_UNKNOWN
         for name, call in scope.config.module.calls.items():
@@ -65,6 +71,12 @@ class Validation(Walk):
         return mark(value, EPHEMERAL if node.mode == "ephemeral" else 0)
 
     def resource(self, node: ResourceNode) -> Sequence[Job]:
+        if node.config.module.show:
+            return [
+                partial(self._instance, self.instance(node, scope, key, bound))
+                for scope in self.scopes[node.config.path]
+                for key, bound in self.expand(node, node.repeat, scope).items()
+            ]
         return (
             [] if node.generated else [partial(self._resource, node, scope) for scope in self.scopes[node.config.path]]
         )
@@ -76,6 +88,10 @@ class Validation(Walk):
         # An invalid block does not hold up those that refer to it: to them it is unknown anyway.
         with self.problems.collecting():
             self.expand(node, node.repeat, scope)
+        await self._instance(instance)
+
+    async def _instance(self, instance: Instance) -> None:
+        node = instance.node
         try:
             config = node.code.evaluate(instance.frame)
             await validate_config(await self.pool.started(instance.provider), instance, config, self.problems)

@@ -66,7 +66,7 @@ class Walk:
         self._host = make_host(context.directory, self.applying, timestamp)
         self._instance_count = 0
         limits = {name: each.concurrency for name, each in context.settings.types.items() if each.concurrency}
-        self.scheduler = Scheduler(context.parallelism, self.problems, self.halted, limits)
+        self.scheduler = Scheduler(context.parallelism, self.problems, self.halted, limits, context.self_paced)
         self.root = self.new_scope(program.configuration, (), None)
         self._evaluators: dict[type, Callable[[Any], Sequence[Job] | None]] = {
             VariableNode: partial(self._in_each_scope, self._variable),
@@ -165,7 +165,8 @@ class Walk:
             self.check(instance, node.preconditions)
             value = node.code.evaluate(instance.frame)
             if node.mode == "ephemeral":
-                value = await self.ephemerals.open(await self.pool.configured(instance.provider), instance, value)
+                provider = await self.pool.serving(instance.provider, instance.address)
+                value = await self.ephemerals.open(provider, instance, value)
                 self.check(instance, node.postconditions, value)
         except BermError as cause:
             raise instance.failure(cause) from None

@@ -6,9 +6,9 @@ node would be a large part of parsing time.
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from decimal import Decimal
-from typing import Protocol
+from typing import Any, Protocol
 
 from msgspec import Struct
 
@@ -136,6 +136,13 @@ class JsonString(Expression):
     """A string in JSON syntax, whose meaning (template, expression or plain text) depends on who reads it."""
 
     value: str
+
+
+class Computed(Expression):
+    """No syntax gives this: it is how a module of another format has Python work out a value."""
+
+    function: Callable[..., Any]
+    arguments: list[Expression]
 
 
 class Attribute(Node):

@@ -46,7 +46,7 @@ class InstalledModules:
         if caller.startswith(packages) and not (called + os.sep).startswith(package):
             detail = f'"{request.source}" leads out of the downloaded package that holds this call.'
             raise error("Local module path escapes module package", detail)
-        if not os.path.isdir(self._root / directory):
+        if not os.path.exists(self._root / directory):
             detail = f'The directory {directory} does not exist. Correct the source of module "{request.path[-1]}".'
             raise error("Unreadable module directory", detail)
         return directory

@@ -6,7 +6,7 @@ from collections.abc import Container, Mapping, Sequence
 from typing import TypeAlias
 
 from berm.install.hosts import known_as
-from berm.model.addresses import BUILTIN_PROVIDER, ProviderSource
+from berm.model.addresses import ProviderSource
 from berm.model.versions import Constraints, parse_constraints
 
 Requirements: TypeAlias = Mapping[ProviderSource, Sequence[str]]
@@ -17,7 +17,7 @@ def combine(requirements: Requirements, locked: Container[ProviderSource]) -> di
     """A provider named under both public registries is one provider, unless the lock file has both."""
     texts: dict[ProviderSource, list[str]] = {}
     for source, constraints in requirements.items():
-        if source != BUILTIN_PROVIDER:
+        if not source.is_builtin:
             name = known_as(source, locked)
             name = name if name in locked else known_as(name, texts)
             texts.setdefault(name, []).extend(filter(str.strip, constraints))

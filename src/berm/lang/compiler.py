@@ -196,6 +196,10 @@ class Compiler:
         fresh = function.impure or name in _TEMPLATE_FUNCTIONS
         return calls.call(node, function, arguments), flags | PER_INSTANCE if fresh else flags
 
+    def _computed(self, node: ast.Computed) -> Code:
+        arguments, flags = self._parts(node.arguments)
+        return (lambda frame: node.function(*[argument(frame) for argument in arguments])), flags | SHARED
+
     def _unary(self, node: ast.Unary) -> Code:
         (operand,), flags = self._parts([node.operand])
         return operators.unary(node, operand), flags
@@ -240,6 +244,7 @@ _RULES: dict[type, Callable[[Compiler, Any], Code]] = {
     ast.SplatItem: Compiler._splat_item,
     ast.For: Compiler._for,
     ast.Call: Compiler._call,
+    ast.Computed: Compiler._computed,
     ast.Unary: Compiler._unary,
     ast.Binary: Compiler._binary,
     ast.Conditional: Compiler._conditional,

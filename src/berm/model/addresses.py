@@ -126,8 +126,16 @@ class ProviderSource(Struct, frozen=True, order=True, cache_hash=True):
     def __str__(self) -> str:
         return f"{self.hostname}/{self.namespace}/{self.type}"
 
+    @property
+    def is_builtin(self) -> bool:
+        return self == builtin_provider(self.type)
 
-BUILTIN_PROVIDER = ProviderSource("terraform.io", "builtin", "terraform")
+
+def builtin_provider(type_name: str) -> ProviderSource:
+    return ProviderSource("terraform.io", "builtin", type_name)
+
+
+BUILTIN_PROVIDER = builtin_provider("terraform")
 TERRAFORM_REGISTRY = "registry.terraform.io"
 OPENTOFU_REGISTRY = "registry.opentofu.org"
 

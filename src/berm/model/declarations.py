@@ -2,16 +2,28 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from typing import Literal
+from collections.abc import Callable, Iterator, Sequence
+from typing import Literal, TypeAlias
 
 from msgspec import Struct
 
 from berm.diagnostics import Diagnostic, SourceFile, Span
 from berm.hcl.ast import Body, Expression
 from berm.lang.constraints import Constraint
-from berm.model.addresses import Mode, ModulePath, ProviderAddress, ProviderSource, Target, resource_name
+from berm.model.addresses import (
+    Address,
+    InstanceKey,
+    Mode,
+    ModulePath,
+    ProviderAddress,
+    ProviderSource,
+    Target,
+    resource_name,
+)
 from berm.values.core import Path, Value
+
+Show: TypeAlias = Callable[[Sequence[tuple[Address, Value]]], str]
+"""From the configurations of a module's managed instances, with marks and unknowns, to text that holds no secret."""
 
 
 class Declaration(Struct, frozen=True, kw_only=True, eq=False):
@@ -128,6 +140,8 @@ class Resource(Declaration, kw_only=True):
     action_triggers: tuple[ActionTrigger, ...] = ()
     check: str = ""
     """The `check` block that this data source is scoped to."""
+    instance_span: Callable[[InstanceKey], Span | None] | None = None
+    """Where one instance is written, if each has a place of its own."""
 
     @property
     def local_name(self) -> str:
@@ -206,6 +220,12 @@ class Module(Struct, kw_only=True, eq=False):
     files: dict[str, SourceFile] = {}
     """What it was read from, by name. Empty for a directory that holds no configuration."""
     warnings: list[Diagnostic] = []
+    show: Show | None = None
+    """Set in the modules of every format but Terraform's."""
+    nested_options: str = ""
+    """A variable that gets the list of `-var` options such as `image.tag=2`, which no variable could take."""
+    yaml_files: str = ""
+    """A variable that gets the list of `-var-file` options that name YAML files."""
 
 
 class Configuration(Struct, kw_only=True, eq=False):

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 from msgspec import Meta, Struct
 
@@ -23,6 +23,8 @@ class TypeSettings(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True
     fresh: bool | None = None
     state_only: bool | None = None
     overwrite_switches: tuple[str, ...] = ()
+    lookup: tuple[str, ...] = ()
+    hangs_on: tuple[str, ...] = ()
     one_way: tuple[str, ...] = ()
     file_backed: tuple[str, ...] = ()
     harmless: tuple[str, ...] = ()
@@ -34,3 +36,7 @@ class Settings(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     secrets: Literal["protected", "plaintext"] = "protected"
     history: Annotated[int, Meta(ge=1)] = 20
     types: dict[str, TypeSettings] = {}
+    select: dict[Literal["namespace", "context", "stack", "timeout"], str] = {}
+    """Defaults for the flags of these names."""
+    backend: dict[str, Any] = {}
+    """`type` and that backend's settings, for a directory with no `backend` block."""

@@ -65,6 +65,9 @@ class Catalog:
     def _entry(self, source: ProviderSource) -> _Entry:
         if source not in self._entries:
             make = self._builtins.get(source)
+            if make is None and source.is_builtin:
+                known = ", ".join(sorted(each.type for each in self._builtins))
+                raise error("Unknown built-in provider", f'There is no "{source.type}". There are {known}.')
             self._entries[source] = _Builtin(make) if make else self._plugin(source)
         return self._entries[source]
 

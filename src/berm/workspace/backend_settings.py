@@ -48,8 +48,16 @@ class _Record(Struct):
 
 
 def configured(directory: Directory) -> BackendSettings | None:
-    """What the `backend` block says, if there is one."""
+    """What the `backend` block or `berm.toml` says, if there is one."""
     block = directory.module.backend
+    if config := dict(directory.settings.backend):
+        name = config.pop("type", None)
+        if block or not isinstance(name, str):
+            detail = (
+                "A backend block names one too. Keep one of the two." if block else 'It needs a type, such as "s3".'
+            )
+            raise error("Invalid [backend] in berm.toml", detail, block.span if block else None)
+        return BackendSettings(name, config)
     if block is None:
         return None
     problems = Diagnostics()
@@ -92,6 +100,8 @@ def in_use(directory: Directory) -> BackendSettings:
         return BackendSettings()
     if block and record and agrees(directory, block, record):
         return record
+    if block and record is None and directory.module.show and not any(directory.root.glob("terraform.tfstate*")):
+        return _first_use(directory, block)
     choice = 'Run "berm init -migrate-state" to move the state, or "berm init -reconfigure" to leave it where it is.'
     if record is None:
         detail = 'This backend has not been set up here yet. Run "berm init".'
@@ -101,6 +111,13 @@ def in_use(directory: Directory) -> BackendSettings:
         detail = f'The backend\'s settings are not those that "init" was run with. {choice}'
     declared = directory.module.backend
     raise error("Backend initialization required", detail, declared.span if declared else None)
+
+
+def _first_use(directory: Directory, block: BackendSettings) -> BackendSettings:
+    """Other formats need no `init`, unless there is a local state to move. The record shows any later change."""
+    settings = with_overrides(block, (), directory)
+    record(directory, block, settings)
+    return settings
 
 
 def recorded(directory: Directory) -> BackendSettings | None:

@@ -20,6 +20,7 @@ from berm.install.files import read_source
 from berm.install.installed_providers import InstalledProviders
 from berm.model.addresses import ModulePath, ProviderSource
 from berm.model.declarations import Configuration, Module, ModuleRequest
+from berm.model.host import Host
 from berm.model.settings import Settings
 from berm.sources.terraform import early_evaluator, load_configuration, load_module, provider_requirements
 from berm.store.backends.protocol import DEFAULT_WORKSPACE
@@ -37,6 +38,7 @@ class Frozen(Struct, frozen=True):
     module_directories: dict[ModulePath, str]
     default_registry: str
     variables: dict[str, Value]
+    selections: dict[str, str]
 
 
 class Directory:
@@ -100,21 +102,35 @@ class Directory:
         return (selection and selection.text.strip()) or DEFAULT_WORKSPACE
 
     @cached_property
+    def host(self) -> Host:
+        chosen = dict[str, str](self.settings.select.items()) | dict(self.options.selections)
+        return Host(
+            root=self.root,
+            environment=self.environment,
+            cache=self.cache,
+            selections=self._frozen.selections if self._frozen else chosen,
+            workspace=self.workspace_name,
+            parallelism=self.options.parallelism,
+        )
+
+    @cached_property
     def module(self) -> Module:
         """The root module alone, which is all that finding the state takes."""
         files = self._frozen.files if self._frozen else None
-        return load_module(".", root=self.root, default_registry=self.default_registry, files=files)
+        return load_module(
+            ".", root=self.root, default_registry=self.default_registry, files=files, host=lambda: self.host
+        )
 
     def require_configuration(self) -> None:
         if not self.module.files:
-            detail = f"{self.root} has no .tf files. Change to the directory that has them, or write one."
+            detail = f"{self.root} has no .tf files, and nothing else that Berm can run. Change to the right directory."
             raise error("No configuration files", detail)
 
     @cached_property
     def configuration(self) -> Configuration:
         if frozen := self._frozen:
             return self.load(lambda requests: [frozen.module_directories[request.path] for request in requests])
-        return self.load(self._locate_installed)
+        return self.load(self.locate_installed)
 
     def load(self, locate: Callable[[Sequence[ModuleRequest]], Sequence[str]]) -> Configuration:
         configuration = load_configuration(
@@ -125,6 +141,7 @@ class Directory:
             workspace=self.workspace_name,
             files=self._frozen.files if self._frozen else None,
             root_module=self.module,
+            host=lambda: self.host,
         )
         self.warnings += configuration.warnings
         return configuration
@@ -181,7 +198,7 @@ class Directory:
                 self.variables[variable.name] = parse_variable(variable, answer)
         return self.variables
 
-    def _locate_installed(self, requests: Sequence[ModuleRequest]) -> Sequence[str]:
+    def locate_installed(self, requests: Sequence[ModuleRequest]) -> Sequence[str]:
         from berm.install.installed_modules import InstalledModules
 
         return InstalledModules(self.root, Path(data_directory(self.environment))).locate(requests)

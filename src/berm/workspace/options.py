@@ -22,6 +22,8 @@ class Options(Struct, frozen=True, kw_only=True):
     """The named workspace to use, if not the selected one."""
     settings: Mapping[str, Any] = {}
     """These win over `berm.toml`."""
+    selections: Mapping[str, str] = {}
+    """`namespace`, `context`, `stack` and `timeout`, as the flags of those names give them."""
     parallelism: int = 10
     lock: bool = True
     lock_timeout: float = 0
@@ -29,6 +31,7 @@ class Options(Struct, frozen=True, kw_only=True):
     """With the local backend: where to read the state, where to write it, and where to keep the last one ("-": not)."""
     state_out_path: str = ""
     backup_path: str = ""
+    test_directory: str = "tests"
     working_directory: str = ""
     """`path.cwd`, if it is not the workspace's directory."""
 

@@ -7,12 +7,15 @@ from collections.abc import Coroutine, Iterator, Mapping
 from pathlib import Path
 from typing import Any, TypeVar
 
+from msgspec.structs import replace
+
+from berm.diagnostics import Diagnostic, Diagnostics
 from berm.engine.context import Context, Interrupt
 from berm.engine.engine import Engine
 from berm.install.installed_providers import InstalledProviders
-from berm.model.addresses import BUILTIN_PROVIDER, ProviderSource
+from berm.model.addresses import ProviderSource
 from berm.model.provisioners import Provisioner
-from berm.providers.builtin.terraform import TerraformProvider
+from berm.providers.builtin.table import builtin_providers, self_paced_types
 from berm.providers.catalog import Catalog
 from berm.providers.plugin.launch import Launcher
 from berm.workspace.storage import Storage
@@ -22,22 +25,23 @@ T = TypeVar("T")
 
 class Runner:
     def __init__(self, storage: Storage, launcher: Launcher, interrupt: Interrupt) -> None:
-        directory = storage.directory
+        directory = self._directory = storage.directory
         directory.warnings += directory.providers.check(directory.requirements)
-        builtins = {BUILTIN_PROVIDER: lambda: TerraformProvider(storage.remote_outputs)}
+        builtins = builtin_providers(replace(directory.host, read_outputs=storage.remote_outputs))
         self.catalog = Catalog(_Executables(directory.providers), launcher, directory.cache, builtins)
-        context = Context(
+        self.context = Context(
             providers=self.catalog,
             directory=str(directory.root),
             working_directory=directory.options.working_directory,
             workspace=directory.workspace_name,
             provisioner=_find_provisioner,
             parallelism=directory.options.parallelism,
+            self_paced=self_paced_types(),
             settings=directory.settings,
             listener=directory.interface.listener,
             interrupt=interrupt,
         )
-        self.engine = Engine(directory.configuration, context)
+        self.engine = Engine(directory.configuration, self.context)
         self.is_running = False
         self._display = directory.interface.running
         self._loop = asyncio.Runner()
@@ -49,6 +53,25 @@ class Runner:
                 return self._loop.run(work)
         finally:
             self.is_running = False
+
+    async def validate_tests(self) -> list[Diagnostic]:
+        """The test files, and each module that they name."""
+        from berm.workspace.suite import Suite
+
+        problems = Diagnostics()
+        with problems.collecting():
+            helpers = {each.module.directory: each for each in Suite(self._directory).helper_configurations()}
+            for configuration in helpers.values():
+                # A test's provider blocks have values only while it runs.
+                blocks = configuration.module.providers.items()
+                own = configuration.module.files
+                configuration.module.providers = {key: each for key, each in blocks if each.span.source.name in own}
+                engine = Engine(configuration, self.context)
+                try:
+                    problems += await engine.validate()
+                finally:
+                    await engine.close()
+        return problems
 
     def close(self) -> None:
         with self._loop:

@@ -33,6 +33,7 @@ class _Body(Struct, kw_only=True):
     workspace: str
     backend: str
     default_registry: str
+    selections: dict[str, str]
     providers: dict[str, tuple[str, list[str]]]
     modules: list[tuple[tuple[str, ...], str]]
     files: dict[str, int]
@@ -59,6 +60,7 @@ def save(path: Path, plan: Plan, storage: Storage) -> None:
         workspace=directory.workspace_name,
         backend=storage.identity,
         default_registry=directory.default_registry,
+        selections=dict(directory.host.selections),
         providers=_selections(directory),
         modules=[(each.path, each.module.directory) for each in directory.configuration.walk()],
         files=files,
@@ -105,7 +107,7 @@ def decode(data: bytes, name: str, cipher: Cipher) -> SavedPlan:
         sources = [SourceFile(*source) for source in body.sources]
         plan = Unpacker(sources, body.types).unpack(body.plan)
         files = {file: sources[index] for file, index in body.files.items()}
-        frozen = Frozen(files, dict(body.modules), body.default_registry, plan.variables)
+        frozen = Frozen(files, dict(body.modules), body.default_registry, plan.variables, body.selections)
     except (ValueError, TypeError, LookupError, AttributeError, RecursionError, BadValue) as cause:
         raise _refusal(name, "is damaged") from cause
     return SavedPlan(plan, frozen, body.workspace, body.backend, body.providers)
@@ -120,6 +122,9 @@ def check_belongs(saved: SavedPlan, storage: Storage) -> None:
     if saved.backend != storage.identity:
         detail = f"The plan is for the state at {saved.backend}, but this directory uses {storage.identity}."
         raise error("Saved plan is for another backend", f"{detail} Plan again.")
+    for name, value in directory.options.selections.items():
+        if saved.configuration.selections.get(name) != value:
+            raise error("Can't change a saved plan", f"The plan was not made with -{name}={value}. Give that to plan.")
     now = _selections(directory)
     for source, (version, hashes) in saved.providers.items():
         now_version, now_hashes = now.get(source, ("", []))

@@ -11,7 +11,7 @@ from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
-from msgspec.structs import astuple, replace
+from msgspec.structs import replace
 
 from berm.diagnostics import BermError, Diagnostic, error
 from berm.engine.context import Interrupt
@@ -155,13 +155,23 @@ class Workspace:
         runner = self.runner
         return {source: runner.run(runner.catalog.schema_document(source)) for source in self.provider_requirements()}
 
-    def validate(self) -> list[Diagnostic]:
+    def validate(self, *, tests: bool = True) -> list[Diagnostic]:
         """Every problem that can be found without variables, state or remote calls. Never raises `BermError`."""
         try:
             runner = self.runner
-            return self._with_warnings(runner.run(runner.engine.validate()))
+            variables = self.directory.variables if self.directory.module.show else {}
+            return self._with_warnings(runner.run(runner.engine.validate(variables)))
         except BermError as failure:
             return self._with_warnings(failure.diagnostics)
+
+    def synth(self) -> str:
+        """What the modules that are not Terraform's render to. Warnings are in `directory.take_warnings()`."""
+        directory = self.directory
+        directory.require_configuration()
+        if not any(each.module.show for each in self.configuration.walk()):
+            raise error("Nothing to render", 'This configuration has only .tf files. See "berm plan".')
+        runner = self.runner
+        return runner.run(runner.engine.synth(directory.ask_for_variables(), directory.warnings))
 
     def plan(self, options: PlanOptions | None = None) -> Plan:
         """A plan that met errors on its way is still returned, with `errored` set."""
@@ -200,30 +210,39 @@ class Workspace:
         """Plan and apply under one lock, in as many rounds as it takes until nothing is deferred.
 
         Each plan goes to `show`, and then, if it has changes, to `approve`. Without that, nobody is watching, and the
-        rule on data loss holds. The result counts all rounds.
+        rule on data loss holds. The rounds are one apply: if any fails, all are rolled back.
         """
         options = options or PlanOptions()
-        total: Applied | None = None
+        run_id, diagnostics = "", list[Diagnostic]()
         last_deferred: set[str] = set()
         with self.storage.locked(_APPLYING):
             while True:
-                plan = self.plan(options)
-                show(plan)
-                if plan.errored:
-                    raise BermError(*plan.diagnostics)
-                deferred = {deferral.address for deferral in plan.deferred}
-                if deferred and deferred == last_deferred:
-                    raise _never_known(plan)
-                if approve is None:
-                    approval.check_unattended(plan, self.directory.settings)
-                elif plan.has_changes and not approve(plan):
-                    raise Declined(Diagnostic("Not approved", "This plan was not applied."))
-                total = _added(total, self._apply(plan))
-                if total.failed or not deferred:
-                    return total
+                try:
+                    plan = self.plan(options)
+                    show(plan)
+                    deferred = {deferral.address for deferral in plan.deferred}
+                    self._admit(plan, approve, is_stuck=bool(deferred) and deferred == last_deferred)
+                    applied = self._apply(plan, run_id)
+                except BermError as failure:
+                    if not run_id or isinstance(failure, Declined):
+                        raise
+                    applied = undoing.abandon(self, run_id, failure)
+                run_id, diagnostics = applied.run_id, diagnostics + applied.diagnostics
+                if applied.failed or not deferred:
+                    return replace(applied, diagnostics=diagnostics)
                 planned = {change.address for change in plan.changes}
                 remaining = tuple(address for address in options.replace if address not in planned)
                 options, last_deferred = replace(options, replace=remaining), deferred
+
+    def _admit(self, plan: Plan, approve: Callable[[Plan], bool] | None, is_stuck: bool) -> None:
+        if plan.errored:
+            raise BermError(*plan.diagnostics)
+        if is_stuck:
+            raise _never_known(plan)
+        if approve is None:
+            approval.check_unattended(plan, self.directory.settings)
+        elif plan.has_changes and not approve(plan):
+            raise Declined(Diagnostic("Not approved", "This plan was not applied."))
 
     def save_plan(self, plan: Plan, path: PathLike) -> None:
         from berm.workspace.saved_plan import save
@@ -305,7 +324,7 @@ class Workspace:
         runner = self.runner
         return runner.run(runner.engine.graph())
 
-    def _apply(self, plan: Plan) -> Applied:
+    def _apply(self, plan: Plan, continues: str = "") -> Applied:
         if self._interrupt.count:
             raise error("Interrupted", "This plan was not applied.")
         declared = self.directory.module.variables
@@ -314,7 +333,8 @@ class Workspace:
         self.schemas(plan.prior)
         self._settle_secrets(lambda: runner.engine.new_secrets(plan.base).in_apply(plan), plan)
         guarded = secrecy.is_undecided(self.storage, self.storage.encryption.state)
-        applied = runner.run(runner.engine.apply(plan, self.storage.store, ephemeral, refuse_secrets=guarded))
+        store = self.storage.store
+        applied = runner.run(runner.engine.apply(plan, store, ephemeral, refuse_secrets=guarded, continues=continues))
         self.storage.finish_writing()
         return applied
 
@@ -334,14 +354,6 @@ class Workspace:
         directory.warnings = self.directory.warnings
         self.storage = Storage(directory)
         self._saved = None
-
-
-def _added(earlier: Applied | None, later: Applied) -> Applied:
-    if earlier is None:
-        return later
-    sums = map(sum, zip(astuple(earlier.counts), astuple(later.counts), strict=True))
-    counts = replace(later.counts, **dict(zip(later.counts.__struct_fields__, sums, strict=True)))
-    return replace(later, counts=counts, diagnostics=[*earlier.diagnostics, *later.diagnostics])
 
 
 def _never_known(plan: Plan) -> BermError:

@@ -13,20 +13,20 @@ from berm.engine.context import Context
 from berm.engine.instances import Live, display_id, report
 from berm.engine.knowledge.facts import Knowledge
 from berm.engine.lookups import Lookups
-from berm.engine.operations import Call, Operations
+from berm.engine.operations import Call, Operations, deletion
 from berm.engine.pool import Pool
 from berm.engine.refresh import read_live, schema_for, upgraded
 from berm.engine.scheduler import Scheduler, Skip
 from berm.engine.undo import rules
 from berm.engine.undo.by_values import differing, plan_recreate, plan_revert, settable, substituted
-from berm.engine.undo.decisions import attributes_of
+from berm.engine.undo.rules import attributes_of
 from berm.engine.undo.sequence import Part, UndoSequence
 from berm.model.addresses import Address
 from berm.model.events import RollbackStarted
-from berm.model.providers import Provider, Remote
+from berm.model.providers import Provider
 from berm.model.runs import Counts, Run, Undone, UndoStep
 from berm.model.schemas import ResourceSchema, Schemas
-from berm.model.state import Outcome, StoredObject
+from berm.model.state import StoredObject
 from berm.values.core import Value
 from berm.values.json_codec import to_json
 
@@ -47,8 +47,9 @@ class Rollback:
         self._results: dict[Address, Undone] = {}
         self._new_ids: dict[str, dict[str, str]] = {}
         """For each resource that came back as another object, what its old identifiers have become."""
-        self._recreated: list[tuple[UndoStep, Live, Value]] = []
+        self._recreated: list[tuple[UndoStep, Value]] = []
         self._set_aside: dict[Address, str] = {}
+        self._made_by_apply: dict[tuple[str, str], Address] = {}
 
     async def run(self, run: Run, steps: Sequence[UndoStep]) -> list[Undone]:
         def halted() -> object:
@@ -64,16 +65,17 @@ class Rollback:
                 self._results[address] = Undone(address, "left", "the rollback was stopped before it got here")
             if step.how == "revert" and step.effect.action not in ("update", "create", "no-op"):
                 self._note_new_ids(address, attributes_of(step.effect.before), attributes_of(step.current))
+            elif step.current and type(id := attributes_of(step.current).get("id")) is str:
+                self._made_by_apply[address.type, id] = address
         sequence = UndoSequence(steps, self._perform, self._blocked)
         self._context.listener(RollbackStarted(sum(step.how not in ("leave", "restore") for step in steps)))
         limits = {name: each.concurrency for name, each in self._context.settings.types.items() if each.concurrency}
-        scheduler = Scheduler(self._context.parallelism, self._warnings, halted, limits)
+        scheduler = Scheduler(self._context.parallelism, self._warnings, halted, limits, self._context.self_paced)
         await scheduler.run(sequence.tasks)
         # Last of all, since removing a new object can take an old one with it.
         scheduler.when_idle(("", partial(self._confirm_recreated, *each)) for each in self._recreated)
         await scheduler.run(())
-        if not halted():
-            self._undo_bookkeeping(run)
+        self._undo_bookkeeping(run)
         return sorted(self._results.values(), key=lambda each: each.address.sort_key())
 
     def _blocked(self, step: UndoStep, cause: UndoStep) -> None:
@@ -140,51 +142,73 @@ class Rollback:
         self._operations.write((effect.address, earlier), *leftover)
         self._result(step, "restored" if earlier else "removed")
 
-    async def _read(self, address: Address, stored: StoredObject) -> tuple[Provider, ResourceSchema, Live | None]:
-        """Reading an object is also what settles an interrupted update or delete of it."""
-        provider, schema, last = await self._open(address, stored)
+    async def _read(self, address: Address) -> tuple[Provider, ResourceSchema, Live | None]:
+        provider, schema, last = await self._open(address, self._objects[address])
         live = await read_live(provider, schema, address.type, last, None, self._warnings)
-        recording = self._operations.recording
-        for intent in list(recording.state.doubts.values()):
-            if intent.address == address and intent.action != "create":
-                recording.record(Outcome((), intent.id))
+        self._operations.write((address, live.stored if live else None))
         return provider, schema, live
 
     async def _revert(self, step: UndoStep) -> bool:
         effect, address = step.effect, step.effect.address
-        stored = effect.overwrote if effect.action == "create" else effect.before
-        assert stored and step.current
-        provider, schema, current = await self._read(address, step.current)
+        if effect.action == "create":
+            return await self._give_back(step, address)
+        assert effect.before
+        reverted = await self._put_back(step, address, effect.before)
+        if reverted is None and effect.action not in ("update", "no-op") and not step.pet:
+            return await self._recreate(step)
+        if reverted is None:
+            raise error("It no longer exists")
+        return reverted
+
+    async def _give_back(self, step: UndoStep, address: Address, reinstates: str = "") -> bool:
+        """An object that a create only took over was nobody's to manage before."""
+        assert step.effect.overwrote
+        reverted = await self._put_back(step, address, step.effect.overwrote)
+        if reverted is None:
+            raise error("It no longer exists")
+        if reverted:
+            self._operations.write(*self._operations.removal(address, reinstates))
+        return reverted
+
+    async def _put_back(self, step: UndoStep, address: Address, stored: StoredObject) -> bool | None:
+        """Give the object at `address` the values of `stored`. None if it is gone."""
+        effect = step.effect
+        provider, schema, current = await self._read(address)
         if current is None:
-            self._operations.write((address, None))
-            if effect.action in ("update", "create", "no-op"):
-                raise error("It no longer exists")
-            return await self._recreate(step) if not step.pet else False
+            return None
         earlier = (await self._open(address, stored))[2]
         target = substituted(earlier.remote.value, self._ids_for(stored))
-        # What changed for other reasons since is not this rollback's to take back.
-        since = (await self._open(address, effect.after))[2] if effect.after and not effect.failed else current
-        mirrors = self._knowledge.of(stored.provider.source, address.type).mirrors if since is current else ()
-        touched = (
-            rules.changed_attributes(attributes_of(stored), attributes_of(effect.planned)) if effect.planned else ()
-        )
-        names = [name for name in settable(schema.block) if name not in mirrors or name in touched]
+        names = settable(schema.block)
+        if effect.after and not effect.failed and (effect.action in ("update", "no-op") or stored is effect.overwrote):
+            # What changed for other reasons since is not this rollback's to take back.
+            since = (await self._open(address, effect.after))[2]
+        else:
+            since, mirrors = current, self._knowledge.of(stored.provider.source, address.type).mirrors
+            is_update = effect.action == "update"
+            sent = rules.changed_attributes(attributes_of(stored), attributes_of(effect.planned)) if is_update else ()
+            names = [name for name in names if name not in mirrors or name in sent]
         names = differing(schema.block, target, since.remote.value, names)
         if differing(schema.block, target, current.remote.value, names):
             if call := await plan_revert(provider, address, schema, current, earlier, target, names):
-                await self._call(provider, call)
-                current = (await self._read(address, self._objects[address]))[2]
+                await self._call(provider, replace(call, like=current.stored))
+                current = (await self._read(address))[2]
             if current is None:
-                raise error("It no longer exists")
+                return None
         elif effect.action == "no-op":
             del self._results[address]
             return True
-        was = earlier.stored
-        restored = replace(current.stored, dependencies=was.dependencies, sensitive_attributes=was.sensitive_attributes)
-        whole = self._compare(step, schema, target, current, names, stored)
-        # An object that the create only took over was nobody's to manage before.
-        self._operations.write((address, None if effect.action == "create" and whole else restored))
-        return whole
+        if not self._compare(step, schema, target, current, names, stored):
+            return False
+        restored = replace(
+            current.stored,
+            dependencies=stored.dependencies,
+            sensitive_attributes=earlier.stored.sensitive_attributes,
+            create_before_destroy=stored.create_before_destroy,
+        )
+        self._operations.write((address, restored))
+        if restored.tainted and stored is effect.before and not stored.tainted:
+            self._result(step, "partial", "it was not finished when it was made again, so it is tainted")
+        return True
 
     def _compare(
         self,
@@ -212,24 +236,20 @@ class Rollback:
 
     async def _remove(self, step: UndoStep) -> bool:
         effect = step.effect
-        address = effect.address.with_deposed(self._set_aside.get(effect.address, ""))
-        provider, schema, live = await self._open(address, self._objects[address])
-        null = schema.block.type.null
+        address = effect.address.with_deposed(self._set_aside.get(effect.address, effect.address.deposed))
         reinstates = effect.deposed if step.how == "remove" else ""
-        planned = Remote(null, live.remote.private, live.remote.identity)
-        call = Call(
-            address=address,
-            action="delete",
-            schema=schema,
-            like=live.stored,
-            before=live,
-            planned=planned,
-            config=null,
-            reinstates=reinstates,
-        )
-        await self._call(provider, call)
+        stored = self._objects[address]
+        facts = self._knowledge.of(stored.provider.source, address.type)
+        if rules.took_over(effect, facts, attributes_of(effect.after)):
+            unfinished = self._results[effect.address]
+            if not await self._give_back(step, address, reinstates):
+                return False
+            self._results[effect.address] = unfinished
+        else:
+            provider, schema, live = await self._open(address, stored)
+            await self._call(provider, replace(deletion(address, schema, live, stored.private), reinstates=reinstates))
         if reinstates:
-            found = (await self._read(address, self._objects[address]))[2]
+            found = (await self._read(address))[2]
             self._result(step, *(("restored",) if found else ("left", "the old object no longer exists")))
         elif step.how == "remove":
             self._result(step, "removed")
@@ -240,6 +260,9 @@ class Rollback:
         assert stored
         provider, schema, earlier = await self._open(address, stored)
         target = substituted(earlier.remote.value, self._ids_for(stored))
+        heir = self._made_by_apply.get((address.type, str(target.get("id"))), address)
+        if heir != address and heir in self._objects:
+            raise error(f"It is now managed as {heir}")
         facts = self._knowledge.of(stored.provider.source, address.type)
         call = await plan_recreate(provider, address, schema, earlier, target, facts.mirrors)
         seen = await self._lookups.look(provider, stored.provider, schema, address.type, facts, call.planned.value)
@@ -251,19 +274,18 @@ class Rollback:
         assert live
         self._note_new_ids(address, earlier.remote.value, live.remote.value)
         self._result(step, "partial", "it was made again, but not read back")
-        self._recreated.append((step, live, target))
+        self._recreated.append((step, target))
         return True
 
-    async def _confirm_recreated(self, step: UndoStep, made: Live, target: Value) -> None:
+    async def _confirm_recreated(self, step: UndoStep, target: Value) -> None:
         address, stored = step.effect.address, step.effect.before
         assert stored
         if self._results[address].result == "left":
             return
         try:
-            _, schema, live = await self._read(address, made.stored)
+            _, schema, live = await self._read(address)
         except (BermError, Skip):
             return
-        self._operations.write((address, live.stored if live else None))
         if live is None:
             self._result(step, "left", "it was made again, but is gone once more")
             return
@@ -283,8 +305,10 @@ class Rollback:
                 self._results[effect.address] = Undone(
                     effect.address, "restored", "it is no longer managed, as before the import"
                 )
+        doubted = {intent.address for intent in self._operations.recording.state.doubts.values()}
         for move in run.moves:
             result, stored = self._results.get(move.destination), self._objects.get(move.destination)
             unchanged = result is None or (result.result == "restored" and not result.reason)
-            if stored and move.source not in self._objects and (unchanged or move.original is None):
+            is_free = move.source not in self._objects and doubted.isdisjoint((move.source, move.destination))
+            if stored and is_free and (unchanged or move.original is None):
                 self._operations.write((move.destination, None), (move.source, move.original or stored))

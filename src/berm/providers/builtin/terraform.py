@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import asyncio
 import os
-from collections.abc import Callable, Mapping, Sequence
-from typing import TypeAlias
+from collections.abc import Sequence
 
 from berm.diagnostics import BermError
 from berm.model.addresses import Mode
+from berm.model.host import Host
 from berm.model.providers import Remote, Reply
 from berm.model.state import StoredObject
 from berm.providers.builtin.base import InProcessProvider
@@ -18,9 +18,6 @@ from berm.values.core import NULL, BadValue, Object, Value, type_of
 from berm.values.equality import same
 from berm.values.json_codec import from_json
 from berm.values.types import DYNAMIC, STRING, Null, Unknown, map_of, object_of
-
-ReadOutputs: TypeAlias = Callable[[str, Value, str], Mapping[str, Value]]
-"""From a backend's name, its settings and a workspace, to the unmarked outputs. May block, and raise `BermError`."""
 
 _DATA = object_of({"id": STRING, "input": DYNAMIC, "output": DYNAMIC, "triggers_replace": DYNAMIC})
 _NULL_RESOURCE = object_of({"id": STRING, "triggers": map_of(STRING)})
@@ -66,8 +63,9 @@ class TerraformProvider(InProcessProvider):
         },
     }
 
-    def __init__(self, read_outputs: ReadOutputs) -> None:
-        self._read_outputs = read_outputs
+    def __init__(self, host: Host) -> None:
+        assert host.read_outputs
+        self._read_outputs = host.read_outputs
 
     def call_function(self, name: str, arguments: Sequence[Value]) -> Value:
         if name not in self.document["functions"]:

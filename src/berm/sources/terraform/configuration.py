@@ -12,6 +12,7 @@ from berm.diagnostics import BermError, Diagnostics, SourceFile, error
 from berm.hcl.ast import Expression
 from berm.model.addresses import ProviderSource
 from berm.model.declarations import Configuration, Module, ModuleCall, ModuleRequest
+from berm.model.host import Host
 from berm.model.versions import parse_constraints
 from berm.sources.terraform.bindings import bind_providers
 from berm.sources.terraform.calls import check_arguments
@@ -41,13 +42,14 @@ def load_configuration(
     workspace: str,
     files: Mapping[str, SourceFile] | None = None,
     root_module: Module | None = None,
+    host: Callable[[], Host] | None = None,
 ) -> Configuration:
     """Raises `BermError`, with every problem found.
 
     `locate` gets all the calls of one level, and gives their directories relative to `root`. `variables` is called
     only if a module's source or version depends on one. With `files`, no configuration is read from disk.
     """
-    loader = _Loader(Files(root, files), default_registry)
+    loader = _Loader(Files(root, files, host), default_registry)
     problems = loader.problems
     module = root_module or read_root(".", loader.files, default_registry, problems)
     problems.extend(module.warnings)
@@ -105,11 +107,14 @@ class _Loader:
                 self._check_limits(caller, call)
                 with self.problems.collecting():
                     pending.append((caller, call, _request(caller, call)))
-        directories = locate([request for _, _, request in pending]) if pending else ()
+        addresses = {request.path: address for _, _, request in pending if (address := _own_address(request))}
+        requests = [request for _, _, request in pending if request.path not in addresses]
+        directories = iter(locate(requests) if requests else ())
         below = []
-        for (caller, call, request), directory in zip(pending, directories, strict=True):
+        for caller, call, request in pending:
+            directory = addresses.get(request.path) or posixpath.normpath(next(directories))
             with self.problems.collecting():
-                below.append(self._enter(caller, call, request, posixpath.normpath(directory)))
+                below.append(self._enter(caller, call, request, directory))
         return below
 
     def _check_limits(self, caller: _Place, call: ModuleCall) -> None:
@@ -166,6 +171,15 @@ def _request(caller: _Place, call: ModuleCall) -> ModuleRequest:
             raise located(failure, call.version.span) from None
     path = (*caller.configuration.path, call.name)
     return ModuleRequest(path, source, version, caller.configuration.module.directory, call.source.span)
+
+
+def _own_address(request: ModuleRequest) -> str:
+    """Of a module that its format fetches by itself; otherwise empty."""
+    if "::" not in request.source:
+        return ""
+    from berm.sources.table import has_scheme
+
+    return request.source + (request.version and f"?version={request.version}") if has_scheme(request.source) else ""
 
 
 def _early_text(expression: Expression, name: str, scope: Scope) -> str:

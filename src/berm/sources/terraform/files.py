@@ -4,23 +4,28 @@ from __future__ import annotations
 
 import os
 import posixpath
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 
 from berm.diagnostics import SourceFile, error
 from berm.hcl.ast import Body
 from berm.hcl.parser import parse_file
+from berm.model.declarations import Module
+from berm.model.host import Host
 
 MAX_FILE_BYTES = 64 << 20
 
-QUERY_SUFFIXES = (".tfquery.hcl", ".tfquery.json")
 _SUFFIXES = (".tf", ".tf.json", ".tofu", ".tofu.json")
 
 
 class Files:
     """The files under `root`, or only the `saved` ones if those are given. Names are relative to `root`."""
 
-    def __init__(self, root: Path, saved: Mapping[str, SourceFile] | None = None) -> None:
+    def __init__(
+        self, root: Path, saved: Mapping[str, SourceFile] | None = None, host: Callable[[], Host] | None = None
+    ) -> None:
+        """Other formats are recognised only with a `host`."""
+        self._host = host
         self._root = root
         self._saved = saved
         self._saved_by_directory: dict[str, list[str]] = {}
@@ -28,18 +33,30 @@ class Files:
             self._saved_by_directory.setdefault(posixpath.dirname(name) or ".", []).append(name)
 
     def names(self, directory: str) -> list[str]:
+        """For a file, its own name; for an address that a format fetches by itself, none."""
+        if "::" in directory:
+            return []
         if self._saved is not None:
-            return sorted(self._saved_by_directory.get(directory, ()))
+            return [directory] if directory in self._saved else sorted(self._saved_by_directory.get(directory, ()))
         prefix = "" if directory == "." else f"{directory}/"
         try:
             with os.scandir(self._root / directory) as entries:
                 return sorted(prefix + entry.name for entry in entries if not entry.is_dir())
+        except NotADirectoryError:
+            return [directory]
         except OSError as cause:
             detail = f"The directory {directory} cannot be read: {cause.strerror}."
             raise error("Unreadable module directory", detail) from cause
 
+    def other_format(self, path: str, names: list[str]) -> Module | None:
+        from berm.sources.table import load_other
+
+        return load_other(path, names, is_root=path == ".", host=self._host(), files=self) if self._host else None
+
     def read(self, name: str) -> SourceFile:
         if self._saved is not None:
+            if name not in self._saved:
+                raise error("Failed to read file", f"{name} is not in the saved plan. Plan again.")
             return self._saved[name]
         try:
             with open(self._root / name, "rb") as file:

@@ -17,7 +17,7 @@ from berm.lang.compiler import constant
 from berm.model.declarations import Module, Variable
 from berm.sources.terraform.files import Files, parse
 from berm.sources.terraform.secrecy import misfit, withheld
-from berm.values.core import BadValue, Value
+from berm.values.core import BadValue, Tuple, Value
 from berm.values.types import PRIMITIVE_KINDS
 
 _ENVIRONMENT_PREFIX = "TF_VAR_"
@@ -55,22 +55,34 @@ def collect_variables(
         if (text := environment.get(_ENVIRONMENT_PREFIX + name)) is not None:
             collector.given[name] = _Text(text, _ENVIRONMENT_PREFIX + name)
     with problems.collecting():
-        present = collector.files.names(".")
-        for name in [name for name in _DEFAULT_FILES if name in present]:
+        for name in automatic_files(collector.files.names(".")):
             collector.add_file(name)
-        for name in [name for name in present if name.endswith(_AUTOMATIC_SUFFIXES)]:
-            collector.add_file(name)
+    values: dict[str, Value] = {}
     for kind, argument in arguments:
-        if kind == "var":
+        if gathering := _gathering_variable(module, kind, argument):
+            values[gathering] = Tuple([*values.get(gathering, ()), argument])
+        elif kind == "var":
             collector.add_option(argument)
         else:
             collector.add_file(argument)
     collector.warn_of_undeclared()
-    values = {}
     for name, given in collector.given.items():
         with problems.collecting():
             values[name] = _value(module.variables[name], given)
     return values
+
+
+def _gathering_variable(module: Module, kind: str, argument: str) -> str:
+    if kind != "var":
+        return module.yaml_files if argument.endswith((".yaml", ".yml")) else ""
+    name, equals, _ = argument.partition("=")
+    return module.nested_options if equals and ("." in name or "[" in name) else ""
+
+
+def automatic_files(present: Sequence[str]) -> list[str]:
+    """Those of a directory's sorted files that set variables without being named, weakest first."""
+    usual = [name for name in present if name.rpartition("/")[2] in _DEFAULT_FILES]
+    return usual + [name for name in present if name.endswith(_AUTOMATIC_SUFFIXES)]
 
 
 def parse_variable(variable: Variable, text: str) -> Value:

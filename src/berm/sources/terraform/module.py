@@ -3,18 +3,19 @@
 from __future__ import annotations
 
 import posixpath
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 
 from msgspec import structs
 
-from berm.diagnostics import BermError, Diagnostics, SourceFile, Span
+from berm.diagnostics import BermError, Diagnostics, SourceFile, Span, error
 from berm.hcl.ast import Attribute, Block
 from berm.hcl.bodies import just_attributes, read
 from berm.model.declarations import Local, Module, Requirement
+from berm.model.host import Host
 from berm.sources.terraform.blocks import check_name, report_duplicate
 from berm.sources.terraform.calls import read_call
-from berm.sources.terraform.files import QUERY_SUFFIXES, Files, configuration_files, is_override, parse
+from berm.sources.terraform.files import Files, configuration_files, is_override, parse
 from berm.sources.terraform.named_values import read_output, read_variable
 from berm.sources.terraform.providers import alias_of, implied_provider, provider_source, read_provider
 from berm.sources.terraform.refactoring import check_imports, read_import, read_moved, read_removed
@@ -36,11 +37,16 @@ _NO_QUERIES = "Berm does not run queries. Write import blocks for the objects th
 
 
 def load_module(
-    directory: str, *, root: Path, default_registry: str, files: Mapping[str, SourceFile] | None = None
+    directory: str,
+    *,
+    root: Path,
+    default_registry: str,
+    files: Mapping[str, SourceFile] | None = None,
+    host: Callable[[], Host] | None = None,
 ) -> Module:
     """A root module, without the modules that it calls. `directory` is relative to `root`. Raises `BermError`."""
     problems = Diagnostics()
-    module = read_root(directory, Files(root, files), default_registry, problems)
+    module = read_root(directory, Files(root, files, host), default_registry, problems)
     problems.raise_errors()
     module.warnings = list(problems)
     return module
@@ -54,17 +60,20 @@ def read_root(directory: str, files: Files, default_registry: str, problems: Dia
             f"The {what} hands runs to a hosted service, which Berm does not do. Move the state to another backend."
         )
         problems.error(f"The {what} is not supported", detail, module.backend.span)
-    for name in files.names(module.directory):
-        if name.endswith(QUERY_SUFFIXES):
-            problems.error("Query files are not supported", f"Move {name} out of this directory. {_NO_QUERIES}")
     return module
 
 
 def read_module(directory: str, files: Files, default_registry: str, problems: Diagnostics) -> Module:
     """As much as can be read; the rest goes to `problems`. Raises `BermError` if the directory cannot be listed."""
-    module = Module(directory=posixpath.normpath(directory))
+    module = Module(directory=directory if "::" in directory else posixpath.normpath(directory))
+    names = files.names(module.directory)
+    own = [] if module.directory in names else configuration_files(names)
+    if not own and (other := files.other_format(module.directory, names)):
+        return other
+    if module.directory in names:
+        raise error("Unreadable module directory", f"{directory} is neither a directory nor a file that Berm can run.")
     reader = _Reader(module, default_registry, problems)
-    for name in sorted(configuration_files(files.names(module.directory)), key=is_override):
+    for name in sorted(own, key=is_override):
         try:
             module.files[name] = files.read(name)
             body = parse(module.files[name])

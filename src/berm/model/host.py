@@ -1,0 +1,27 @@
+"""What a source or a built-in provider may know of the run that it is part of."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import TypeAlias
+
+from msgspec import Struct
+
+from berm.values.core import Value
+
+ReadOutputs: TypeAlias = Callable[[str, Value, str], Mapping[str, Value]]
+"""From a backend's name, its settings and a workspace, to the unmarked outputs. May block, and raise `BermError`."""
+
+
+class Host(Struct, frozen=True, kw_only=True):
+    root: Path
+    """The root module's directory, absolute."""
+    environment: Mapping[str, str]
+    cache: Path
+    selections: Mapping[str, str] = {}
+    """The flags such as -namespace that were given, over `[select]` in `berm.toml`. A saved plan keeps them."""
+    workspace: str = "default"
+    parallelism: int = 10
+    read_outputs: ReadOutputs | None = None
+    """Only providers get this."""
