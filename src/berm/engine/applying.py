@@ -19,7 +19,7 @@ from berm.engine.instances import Instance, Live, display_id, live_object, provi
 from berm.engine.knowledge.facts import Knowledge
 from berm.engine.lookups import Lookups
 from berm.engine.nodes import Node, Provisioning, Repeat, ResourceNode, TriggerNode
-from berm.engine.operations import Call, Operations, planned_object
+from berm.engine.operations import Call, Operations, deletion, planned_object
 from berm.engine.pool import Pool
 from berm.engine.program import Program
 from berm.engine.provisioning import provision
@@ -133,7 +133,7 @@ class Applying(Walk):
             if change.action == "no-op":
                 value = change.after
             else:
-                provider, config = await self.pool.configured(change.provider), node.code.evaluate(instance.frame)
+                provider, config = await self.pool.serving(change.provider, address), node.code.evaluate(instance.frame)
                 if not is_wholly_known(config):
                     raise error(
                         "Configuration contains unknown value",
@@ -207,7 +207,7 @@ class Applying(Walk):
             value = await self._call_and_provision(provider, instance, call, effect)
         except BermError:
             effect.failed = True
-            effect.planned = planned_object(call) if before else None
+            effect.planned = planned_object(call)
             self.operations.end(address, failed=True)
             raise
         effect.seconds = self.operations.end(address, display_id(value))
@@ -245,20 +245,9 @@ class Applying(Walk):
     async def delete(self, change: Change) -> None:
         effect = self._effects[change.address]
         address = change.address.with_deposed(effect.deposed) if effect.deposed else change.address
-        provider = await self.pool.configured(change.provider)
+        provider = await self.pool.serving(change.provider, change.address)
         schema, before = schema_for(self.schemas, change.provider, address), self._before(change)
-        null = schema.block.type.null
-        private = change.private if change.action == "delete" else before.remote.private
-        planned = Remote(null, private, change.before_identity)
-        call = Call(
-            address=address,
-            action="delete",
-            schema=schema,
-            like=before.stored,
-            before=before,
-            planned=planned,
-            config=null,
-        )
+        call = deletion(address, schema, before, change.private if change.action == "delete" else before.remote.private)
         self.operations.begin(address, "delete", display_id(change.before), provider)
         effect.started = True
         try:
@@ -298,7 +287,7 @@ class Applying(Walk):
         node, scope = self.program.resources[address.declaration], self.scope_at[address.module]
         action = Instance(node, scope, address, scope.frame, invocation.provider)
         config = scope.instances[node.key][address.key]
-        provider = await self.pool.configured(invocation.provider)
+        provider = await self.pool.serving(invocation.provider, address)
         self.operations.begin(address, "invoke", "", provider)
         failed = True
         try:

@@ -4,29 +4,30 @@ from __future__ import annotations
 
 import asyncio
 import time
-from collections.abc import Mapping
-from typing import Literal
+from collections.abc import Iterable, Mapping
 
 from berm.diagnostics import BermError, Diagnostics
 from berm.engine.applying import Applying
 from berm.engine.conditions import as_warnings, stored_form
 from berm.engine.context import Context
-from berm.engine.history import decode_outputs, encode_outputs, save_run
+from berm.engine.history import decode_outputs, encode_outputs, load_run, save_run
 from berm.engine.knowledge.facts import Knowledge
 from berm.engine.operations import Operations
 from berm.engine.planner import INTERRUPTED
 from berm.engine.pool import Pool
 from berm.engine.program import Program
-from berm.engine.recovery import doubt_diagnostics
+from berm.engine.recovery import doubt_diagnostics, settle_by_reading
 from berm.engine.secrets import NewSecrets
 from berm.engine.steps import build_tasks
-from berm.engine.undo.decisions import Decisions, changed_what_existed
+from berm.engine.undo.decisions import Decisions
 from berm.engine.undo.forecast import planned_effects, reads_of
+from berm.engine.undo.progress import changed_what_existed
 from berm.engine.undo.rollback import Rollback
 from berm.model.events import ApplyStarted
 from berm.model.plans import REPLACEMENTS, Plan
-from berm.model.runs import Applied, Move, RollbackPlan, Run, Undone
+from berm.model.runs import Applied, Counts, Effect, Move, RollbackPlan, Run, Undone
 from berm.model.schemas import Schemas
+from berm.model.settings import Settings
 from berm.model.state import Recording, State, Store, StoredOutput
 from berm.values.core import Value, is_null, is_wholly_known
 from berm.values.marks import bare
@@ -34,6 +35,10 @@ from berm.values.marks import bare
 
 def now() -> str:
     return time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime())
+
+
+def is_to_be_undone(run: Run, state: State, settings: Settings) -> bool:
+    return settings.rollback and run.kind == "apply" and run.status == "failed" and changed_what_existed(run, state)
 
 
 class Execution:
@@ -47,7 +52,9 @@ class Execution:
         self._knowledge = knowledge
         self._store = store
 
-    async def apply(self, plan: Plan, variables: Mapping[str, Value], guard: NewSecrets | None) -> Applied:
+    async def apply(
+        self, plan: Plan, variables: Mapping[str, Value], guard: NewSecrets | None, continues: str
+    ) -> Applied:
         if doubts := doubt_diagnostics(plan.prior, "error"):
             raise BermError(*doubts)
         effects = planned_effects(self._program, self._schemas, plan)
@@ -63,18 +70,20 @@ class Execution:
             guard=guard,
         )
         tasks, problems = build_tasks(self._program, plan, walk), walk.problems
+        earlier = await asyncio.to_thread(load_run, self._store, continues) if continues else None
         recording = await self._store.begin(plan.prior)
         operations = walk.operations = Operations(self._context, self._pool, self._knowledge, recording)
-        run = Run(
+        run = earlier or Run(
             id=recording.id,
             started=now(),
             kind="destroy" if plan.options.mode == "destroy" else "apply",
-            counts=walk.counts,
-            effects=list(effects.values()),
-            moves=_moves(plan),
-            reads=reads_of(self._program, plan),
+            counts=Counts(),
             outputs_before=encode_outputs(plan.base.outputs),
         )
+        walk.counts, run.status = run.counts, "unfinished"
+        run.effects += effects.values()
+        run.moves += _moves(plan)
+        run.reads = reads_of(self._program, run.effects)
         recorded, undone = bool(run.effects or run.moves), None
         try:
             with problems.collecting():
@@ -82,7 +91,7 @@ class Execution:
                     await self._save(run)
                 steps = sum(1 + (each.action in REPLACEMENTS) for each in plan.changes if each.action != "no-op")
                 self._context.listener(ApplyStarted(steps + len(plan.invocations)))
-                _forget(run, operations)
+                _forget(effects.values(), run.counts, operations)
                 await walk.scheduler.run(tasks)
                 if not problems.has_errors and not walk.halted():
                     await walk.invoke_all(None)
@@ -91,12 +100,14 @@ class Execution:
             run.status = (
                 "succeeded" if not problems.has_errors else "interrupted" if self._context.interrupt.count else "failed"
             )
-            if run.status == "failed" and self._may_roll_back(run, operations):
+            if not operations.journal_failed and is_to_be_undone(run, recording.state, self._context.settings):
                 with problems.collecting():
                     await self._save(run)
+                    self._pool.resume_earlier_walk()
+                    await settle_by_reading(recording.state, self._schemas, self._pool, recording.record)
                     steps_back = Decisions(run, recording.state, self._knowledge).steps()
                     undone = await self._rollback(operations).run(run, steps_back)
-                    run.status = _status_after(undone)
+                    _record_undone(run, undone, recording.state)
             if undone is None:
                 self._conclude(plan, walk, recording.state, failed=problems.has_errors)
         finally:
@@ -114,21 +125,18 @@ class Execution:
 
     async def roll_back(self, plan: RollbackPlan) -> Applied:
         problems, target = Diagnostics(), plan.run
+        await self._save(target)  # Beginning drops doubts that were the only record of how far it got.
         recording = await self._store.begin(plan.base)
         rollback = self._rollback(Operations(self._context, self._pool, self._knowledge, recording))
         run = Run(id=recording.id, started=now(), kind="rollback", counts=rollback.counts, undoes=target.id)
-        undone: list[Undone] = []
         try:
-            with problems.collecting():
-                await self._save(target)
-                undone = await rollback.run(target, plan.steps)
-                target.status = _status_after(undone)
-                recording.state.outputs = decode_outputs(target.outputs_before)
-                expected = {step.effect.address for step in plan.steps if step.how == "leave"}
-                if missed := [each for each in undone if each.result == "left" and each.address not in expected]:
-                    problems.error(
-                        "Rollback incomplete", f"{len(missed)} of its steps did not succeed. They are listed above."
-                    )
+            undone = await rollback.run(target, plan.steps)
+            _record_undone(target, undone, recording.state)
+            expected = {step.effect.address for step in plan.steps if step.how == "leave"}
+            if missed := [each for each in undone if each.result == "left" and each.address not in expected]:
+                problems.error(
+                    "Rollback incomplete", f"{len(missed)} of its steps did not succeed. They are listed above."
+                )
             run.status = "failed" if problems.has_errors else "succeeded"
         finally:
             await self._finish(recording, problems, target, run)
@@ -138,10 +146,6 @@ class Execution:
 
     def _rollback(self, operations: Operations) -> Rollback:
         return Rollback(self._context, self._schemas, self._pool, self._knowledge, operations)
-
-    def _may_roll_back(self, run: Run, operations: Operations) -> bool:
-        wanted = self._context.settings.rollback and run.kind == "apply"
-        return wanted and not operations.journal_failed and changed_what_existed(run, operations.recording.state)
 
     async def _save(self, run: Run) -> None:
         await asyncio.to_thread(save_run, self._store, run)
@@ -175,15 +179,15 @@ class Execution:
             walk.operations.write(*((address, None) for address in state.objects if address.mode == "data"))
 
 
-def _forget(run: Run, operations: Operations) -> None:
-    for effect in run.effects:
-        run.counts.imported += effect.imported
+def _forget(effects: Iterable[Effect], counts: Counts, operations: Operations) -> None:
+    for effect in effects:
+        counts.imported += effect.imported
         if effect.action == "forget":
             operations.begin(effect.address, "forget", "")
             operations.write((effect.address, None))
             operations.end(effect.address)
             effect.started = True
-            run.counts.forgotten += 1
+            counts.forgotten += 1
 
 
 def _moves(plan: Plan) -> list[Move]:
@@ -191,5 +195,7 @@ def _moves(plan: Plan) -> list[Move]:
     return [Move(old, new, plan.base.objects.get(old) if old.type != new.type else None) for new, old in moved.items()]
 
 
-def _status_after(undone: list[Undone]) -> Literal["rolled back", "partly rolled back"]:
-    return "rolled back" if all(each.result in ("restored", "removed") for each in undone) else "partly rolled back"
+def _record_undone(run: Run, undone: list[Undone], state: State) -> None:
+    is_whole = all(each.result in ("restored", "removed") for each in undone)
+    run.status = "rolled back" if is_whole else "partly rolled back"
+    state.outputs = decode_outputs(run.outputs_before)

@@ -72,7 +72,7 @@ class Lookups:
 
     async def _from_context(self, name: str, provider: Provider, owner: ProviderAddress) -> Value:
         if (owner, name) not in self._context:
-            type_name, attribute = data_file(owner.source.type).context[name]
+            type_name, attribute = data_file(owner.source.type).context.get(name, ("", ""))
             schema = self._schemas[owner.source].resource("data", type_name)
             reply = schema and await provider.read_data(type_name, schema.block.empty, None)
             self._context[owner, name] = at(reply.remote.value, (attribute,)) if reply and not reply.failed else None

@@ -5,18 +5,20 @@ from __future__ import annotations
 import asyncio
 import time
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import Literal
 
 from msgspec import Struct
 from msgspec.structs import replace
 
-from berm.diagnostics import BermError, Diagnostic
+from berm.diagnostics import BermError, Diagnostic, Diagnostics
 from berm.engine.context import Context
 from berm.engine.contract import departures, unknowns_as_null, with_empty_blocks
 from berm.engine.instances import Live, live_object, masked, provider_fault
 from berm.engine.knowledge.facts import Knowledge
 from berm.engine.pool import Pool
 from berm.engine.proposal import without_write_only
+from berm.engine.refresh import read_live
 from berm.model.addresses import Address
 from berm.model.events import Notice, Operation, StepFinished, StepStarted, StepWaiting
 from berm.model.providers import Provider, ProviderLost, Remote, Reply
@@ -29,6 +31,8 @@ _WAITING_SECONDS = 10
 _NO_SETTINGS = TypeSettings()
 # How providers word a request that was sent and never answered, which may or may not have taken effect.
 _TIMED_OUT = ("context deadline exceeded", "context canceled", "timeout while waiting", "Client.Timeout exceeded")
+
+Writes = tuple[tuple[Address, StoredObject | None], ...]
 
 
 class Call(Struct, frozen=True, kw_only=True, gc=False):
@@ -54,6 +58,14 @@ class Call(Struct, frozen=True, kw_only=True, gc=False):
 class Result(Struct, frozen=True, gc=False):
     live: Live | None
     diagnostics: Sequence[Diagnostic] = ()
+
+
+def deletion(address: Address, schema: ResourceSchema, live: Live, private: bytes) -> Call:
+    null = schema.block.type.null
+    planned = Remote(null, private, live.remote.identity)
+    return Call(
+        address=address, action="delete", schema=schema, like=live.stored, before=live, planned=planned, config=null
+    )
 
 
 def planned_object(call: Call) -> StoredObject:
@@ -147,7 +159,14 @@ class Operations:
             text = " ".join(map(str, result.diagnostics))
             if any(phrase in text for phrase in _TIMED_OUT):
                 return result, False
-        self.recording.record(Outcome(self._writes(call, result.live), intent))
+        is_unsure = failed and bool(intent) and call.action != "create"
+        self.recording.record(Outcome(self._writes(call, result.live), "" if is_unsure else intent))
+        if is_unsure and result.live:
+            # A failed call can have done part of its work, or all of it, whatever it returned.
+            with suppress(BermError):
+                live = await read_live(provider, call.schema, call.address.type, result.live, call.meta, Diagnostics())
+                self.recording.record(Outcome(self._writes(call, live), intent))
+                result = Result(live, result.diagnostics)
         return result, failed and (call.action != "create" or result.live is None)
 
     async def _intend(self, call: Call) -> str:
@@ -169,16 +188,19 @@ class Operations:
             raise JournalFailed(*cause.diagnostics) from None
         return intent.id
 
-    def _writes(self, call: Call, live: Live | None) -> tuple[tuple[Address, StoredObject | None], ...]:
-        address, objects = call.address, self.recording.state.objects
-        if live is None and call.action == "create":
-            return ()
-        if live is None and call.reinstates:
-            deposed = address.with_deposed(call.reinstates)
-            return (address, objects[deposed]), (deposed, None)
-        if live and call.deposes:
-            return (address.with_deposed(call.deposes), objects[address]), (address, live.stored)
-        return ((address, live.stored if live else None),)
+    def _writes(self, call: Call, live: Live | None) -> Writes:
+        address = call.address
+        if live is None:
+            return () if call.action == "create" else self.removal(address, call.reinstates)
+        if call.deposes:
+            return (address.with_deposed(call.deposes), self.recording.state.objects[address]), (address, live.stored)
+        return ((address, live.stored),)
+
+    def removal(self, address: Address, reinstates: str) -> Writes:
+        if not reinstates:
+            return ((address, None),)
+        deposed = address.with_deposed(reinstates)
+        return (address, self.recording.state.objects[deposed]), (deposed, None)
 
 
 def _interpreted(call: Call, reply: Reply) -> Result:

@@ -1,28 +1,49 @@
-"""Creates that are in doubt after a crash: adopted where there is proof, and otherwise named until a person decides."""
+"""Steps that are in doubt after a crash. A create is adopted where there is proof, or named until a person decides."""
 
 from __future__ import annotations
 
+from collections.abc import Callable
+from contextlib import suppress
+
 from msgspec.structs import replace
 
-from berm.diagnostics import BermError, Diagnostic, warning
+from berm.diagnostics import BermError, Diagnostic, Diagnostics, warning
 from berm.engine.applying import new_deposed_key
 from berm.engine.instances import Live, decoded, live_object
 from berm.engine.knowledge.facts import Knowledge
 from berm.engine.lookups import Lookups
 from berm.engine.pool import Pool
-from berm.engine.refresh import schema_for
+from berm.engine.refresh import read_live, schema_for, upgraded
 from berm.engine.scheduler import Skip
-from berm.engine.undo.decisions import attributes_of
+from berm.engine.undo.rules import attributes_of
 from berm.lang.explain import describe
+from berm.model.addresses import ProviderAddress
 from berm.model.schemas import Schemas
 from berm.model.sensitive_paths import decode_sensitive_paths
-from berm.model.state import Intent, State
+from berm.model.state import Intent, Outcome, State
 from berm.values.core import BadValue, is_null
 from berm.values.marks import mark_paths
 
 
 def doubtful_creates(state: State) -> list[Intent]:
     return [intent for intent in state.doubts.values() if intent.action == "create"]
+
+
+def doubted_providers(state: State) -> set[ProviderAddress]:
+    return {stored.provider for each in state.doubts.values() if (stored := each.planned or each.before)}
+
+
+async def settle_by_reading(state: State, schemas: Schemas, pool: Pool, record: Callable[[Outcome], None]) -> None:
+    """Settles the updates and deletes that are in doubt. One whose object cannot be read stays so."""
+    for intent in list(state.doubts.values()):
+        address, stored = intent.address, state.objects.get(intent.address)
+        if intent.action == "create" or stored is None:
+            continue
+        with suppress(BermError, Skip):
+            provider, schema = await pool.configured(stored.provider), schema_for(schemas, stored.provider, address)
+            last = await upgraded(provider, schema, address.type, stored, Diagnostics())
+            live = await read_live(provider, schema, address.type, last, None, Diagnostics())
+            record(Outcome(((address, live.stored if live else None),), intent.id))
 
 
 async def adopt_proven(

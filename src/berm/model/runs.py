@@ -21,7 +21,7 @@ class Effect(Struct, kw_only=True, omit_defaults=True, gc=False):
     """As the plan's refresh found it live."""
     after: StoredObject | None = None
     planned: StoredObject | None = None
-    """Only for an update that failed, whose `after` need not show all that it changed."""
+    """Only for a create or update that failed, whose `after` need not show all that it changed."""
     started: bool = False
     failed: bool = False
     seconds: float = 0

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import TYPE_CHECKING
 
-from berm.diagnostics import Diagnostic
+from berm.diagnostics import BermError, Diagnostic
 from berm.model.addresses import Address
 from berm.model.runs import Applied, RollbackPlan, Run
 from berm.model.state import State
@@ -31,7 +31,8 @@ def roll_back(
     storage, runner = workspace.storage, workspace.runner
     variables = workspace.directory.ask_for_variables()
     with storage.locked("OperationTypeApply"):
-        plan = runner.engine.plan_rollback(workspace.engine_state(), storage.store, run_id, delete_kept)
+        state = workspace.engine_state()
+        plan = runner.run(runner.engine.plan_rollback(state, storage.store, variables, run_id, delete_kept))
         show(plan)
         if approve is None:
             lost = [step.effect.address for step in plan.steps if step.pet and step.how in ("remove", "replace")]
@@ -41,6 +42,17 @@ def roll_back(
         applied = runner.run(runner.engine.roll_back(plan, storage.store, variables))
         storage.finish_writing()
         return applied
+
+
+def abandon(workspace: Workspace, run_id: str, failure: BermError) -> Applied:
+    """After a later round of an apply could not begin."""
+    runner, store, variables = workspace.runner, workspace.storage.store, workspace.directory.variables
+    try:
+        return runner.run(
+            runner.engine.abandon(workspace.engine_state(), store, variables, run_id, failure.diagnostics)
+        )
+    except BermError as further:
+        raise BermError(*dict.fromkeys((*failure.diagnostics, *further.diagnostics))) from None
 
 
 def doubts(workspace: Workspace) -> list[Diagnostic]:

@@ -89,6 +89,8 @@ class Knowledge:
             fresh=facts.fresh if own.fresh is None else own.fresh,
             state_only=facts.state_only if own.state_only is None else own.state_only,
             overwrite_switches=facts.overwrite_switches + own.overwrite_switches,
+            lookup=own.lookup + facts.lookup,
+            hangs_on=facts.hangs_on + own.hangs_on,
             one_way=facts.one_way + own.one_way,
             file_backed=facts.file_backed | dict.fromkeys(own.file_backed, ()),
             harmless=facts.harmless + own.harmless,

@@ -12,37 +12,11 @@ from msgspec.structs import replace
 from berm.engine.knowledge.facts import Facts, Knowledge
 from berm.engine.undo import rules
 from berm.engine.undo.pinning import Holder, Pins
+from berm.engine.undo.progress import net_effects
 from berm.model.addresses import Address
 from berm.model.plans import REPLACEMENTS, Undo
 from berm.model.runs import Effect, Run, UndoStep
 from berm.model.state import State, StoredObject
-from berm.values.json_codec import inferred, parse_json
-
-
-def attributes_of(stored: StoredObject | None) -> rules.Attributes:
-    return inferred(parse_json(stored.attributes)) if stored and stored.attributes else {}
-
-
-def changed_what_existed(run: Run, state: State) -> bool:
-    return any(
-        effect.started
-        and (effect.overwrote or effect.before) is not None
-        and effect.action not in ("no-op", "forget")
-        and (effect.action == "update" or state.objects.get(effect.address) != effect.before)
-        for effect in run.effects
-    )
-
-
-def fill_in_unfinished(run: Run, state: State) -> None:
-    """After a crash, the state (with its journal) is the only record of how far the apply got."""
-    doubted = {intent.address for intent in state.doubts.values()}
-    for effect in run.effects:
-        current = state.objects.get(effect.address)
-        moved_on = attributes_of(current) != attributes_of(effect.before)
-        effect.started = moved_on or effect.address in doubted
-        effect.failed = effect.address in doubted or bool(moved_on and current and current.tainted)
-        effect.after = current if moved_on else None
-    run.status = "interrupted"
 
 
 class Decisions:
@@ -51,18 +25,17 @@ class Decisions:
         self._state = state
         self._knowledge = knowledge
         self._delete_kept = delete_kept
-        self._doubted = {each.address: each for each in state.doubts.values() if each.action == "create"}
+        self._doubted = {each.address: each for each in state.doubts.values() if each.action != "update"}
         self._parsed: dict[int, rules.Attributes] = {}
         self._hanging: list[UndoStep] = []
-        self._steps = {step.effect.address: step for effect in run.effects if (step := self._first_choice(effect))}
+        choices = map(self._first_choice, net_effects(run, state))
+        self._steps = {step.effect.address: step for step in choices if step}
 
     def steps(self) -> list[UndoStep]:
         self._keep_what_others_use()
         pins = Pins(
             self._run.reads,
-            new=[
-                address for address, step in self._steps.items() if step.effect.action != "update" and step.effect.after
-            ],
+            new=[a for a, step in self._steps.items() if step.effect.action != "update" and step.effect.after],
             updated={a: self._changed(step) for a, step in self._steps.items() if step.effect.action == "update"},
         )
         # Each thing that has to stay can be the reason for another to.
@@ -72,7 +45,7 @@ class Decisions:
 
     def _attributes(self, stored: StoredObject | None) -> rules.Attributes:
         if id(stored) not in self._parsed:
-            self._parsed[id(stored)] = attributes_of(stored)
+            self._parsed[id(stored)] = rules.attributes_of(stored)
         return self._parsed[id(stored)]
 
     def _facts(self, address: Address, stored: StoredObject) -> Facts:
@@ -86,38 +59,44 @@ class Decisions:
 
     def _first_choice(self, effect: Effect) -> UndoStep | None:
         address, current = effect.address, self._state.objects.get(effect.address)
-        doubt = self._doubted.get(address)
+        old = address.with_deposed(effect.deposed) if effect.deposed else address
+        doubt = self._doubted.get(address) or self._doubted.get(old)
         known = current or effect.before or (doubt.planned if doubt else None)
-        if not effect.started or effect.action == "no-op" or known is None:
+        if known is None:
             return None
         facts = self._facts(address, known)
         step = UndoStep(effect=effect, how="revert", current=current, undo=rules.FULL, pet=facts.pet)
         if doubt:
-            return _left(step, Undo("none", "its create is in doubt: see berm recover"))
-        before, after = self._attributes(effect.before), self._attributes(effect.planned or effect.after)
-        is_new = bool(current and effect.after and effect.action != "update" and self._is_after(effect, current))
-        if effect.action == "create":
+            advice = "see berm recover" if doubt.action == "create" else "it could not be read"
+            return _left(step, Undo("none", f"its {doubt.action} is in doubt: {advice}"))
+        before, after = self._attributes(effect.before), self._attributes(effect.after)
+        is_waiting = old != address and old in self._state.objects
+        is_new = bool(current and effect.after and (is_waiting or self._is_after(effect, current)))
+        gives_back = rules.took_over(effect, facts, after)
+        judged = effect if is_waiting else replace(effect, deposed="")
+        blocked = rules.obstacle(judged, facts, before, self._attributes(effect.planned) or after if current else {})
+        if effect.action == "update":
+            if current is None:
+                return _left(step, Undo("none", "it has been deleted since"))
+        elif effect.action == "create":
             if not is_new:
                 return _left(step, Undo("none", "it has been replaced since")) if current else None
-            step.how = "revert" if effect.overwrote and not rules.is_fresh(facts, after) else "remove"
+            step.how = "revert" if gives_back else "remove"
         elif current is None:
-            if effect.action == "update":
-                return _left(step, Undo("none", "it has been deleted since"))
             step.how = "restore" if effect.action == "forget" else "recreate"
         elif is_new:
-            step.how = (
-                "remove"
-                if effect.deposed and address.with_deposed(effect.deposed) in self._state.objects
-                else "replace"
-            )
-        elif effect.action != "update" and (
-            effect.action == "forget" or self._attributes(current) == before or facts.pet
-        ):
-            return None  # The old object was never touched, or is back.
-        if step.how == "revert" and effect.action not in ("update", "create"):
-            return replace(step, how="restore") if facts.state_only else step
-        judged = effect if step.how == "remove" else replace(effect, deposed="")
-        blocked = rules.obstacle(judged, facts, before, after if current else {})
+            step.how = "remove" if is_waiting else "replace"
+        elif is_waiting:
+            return _left(step, Undo("none", "it has been replaced since"))
+        elif not (effect.after and blocked):
+            # This is the old object, or the one that an earlier attempt made in its place.
+            assert effect.before
+            if effect.action == "forget" or (self._attributes(current), current.tainted) == (
+                before,
+                effect.before.tainted,
+            ):
+                return None
+            blocked = None
         if blocked and not (self._delete_kept and blocked.extent == "kept"):
             step.can_delete = blocked.extent == "kept"
             return _left(step, blocked)
@@ -125,7 +104,9 @@ class Decisions:
             step.undo = Undo("partial", "what its provisioner did is not undone")
         if facts.state_only:
             step.how = "restore"
-        elif step.how in ("remove", "replace") and not (effect.absent_before or rules.is_fresh(facts, after)):
+        elif step.how in ("remove", "replace") and not (
+            gives_back or effect.absent_before or rules.is_fresh(facts, after)
+        ):
             self._hanging.append(step)
         return step
 
@@ -157,7 +138,7 @@ class Decisions:
         while holders:
             step = holders.pop()
             address = step.effect.address
-            stays = self._doubted[address].planned if address in self._doubted else step.current
+            stays = (self._doubted[address].planned if address in self._doubted else None) or step.current
             if stays is None:
                 continue
             for held in map(self._steps.__getitem__, pins.held_by(Holder(address, stays.dependencies))):
@@ -170,9 +151,8 @@ class Decisions:
         """With no other evidence, an object is new only if it hangs on one that is new and is being deleted."""
         waiting = [step for step in self._hanging if step.how != "leave"]
         unproven = set(map(id, waiting))
-        found = [
-            step for step in self._steps.values() if step.how in ("remove", "replace") and id(step) not in unproven
-        ]
+        removed = (step for step in self._steps.values() if step.how in ("remove", "replace"))
+        found = [step for step in removed if id(step) not in unproven and not step.effect.overwrote]
         owners: dict[str, set[str]] = {}
         while found and waiting:
             for step in found:

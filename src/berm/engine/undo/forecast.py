@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Collection
+
 from berm.engine.applying import new_deposed_key, provisioners_for
 from berm.engine.influence import attributes_read
 from berm.engine.knowledge.facts import Facts, Knowledge
@@ -45,14 +47,12 @@ def _had_write_only(schemas: Schemas, change: Change) -> bool:
     return any(rules.is_set(change.before.get(f"{name}_version")) for name in names)
 
 
-def reads_of(program: Program, plan: Plan) -> dict[str, dict[str, list[str]]]:
+def reads_of(program: Program, effects: Collection[Effect]) -> dict[str, dict[str, list[str]]]:
     """As `Run.reads`."""
-    updated = {change.address.declaration for change in plan.changes if change.action == "update"}
+    updated = {effect.address.declaration for effect in effects if effect.action == "update"}
     if not updated:
         return {}
-    changed = {
-        change.address.declaration for change in plan.changes if change.action not in ("no-op", "delete", "forget")
-    }
+    changed = {effect.address.declaration for effect in effects if effect.action not in ("no-op", "delete", "forget")}
     found = attributes_read((program.resources[name] for name in changed), updated)
     return {reader: {name: sorted(each) for name, each in reads.items()} for reader, reads in found.items() if reads}
 
@@ -77,7 +77,7 @@ def forecast(program: Program, schemas: Schemas, knowledge: Knowledge, plan: Pla
     if not holders:
         return
     pins = Pins(
-        reads_of(program, plan),
+        reads_of(program, effects.values()),
         new=[a for a, c in changes.items() if c.action == "create" or c.action in REPLACEMENTS],
         updated={
             a: rules.changed_attributes(bare(c.before), bare(c.after))

@@ -7,7 +7,9 @@ from collections.abc import Iterator, Mapping
 from berm.engine.knowledge.facts import Facts
 from berm.model.plans import Undo
 from berm.model.runs import Effect
+from berm.model.state import StoredObject
 from berm.values.core import Value
+from berm.values.json_codec import inferred, parse_json
 from berm.values.paths import at
 from berm.values.types import Null
 
@@ -22,6 +24,10 @@ Attributes = Mapping[str, Value]
 """An object's top-level values without marks; empty where there is no object."""
 
 
+def attributes_of(stored: StoredObject | None) -> Attributes:
+    return inferred(parse_json(stored.attributes)) if stored and stored.attributes else {}
+
+
 def obstacle(effect: Effect, facts: Facts, before: Attributes, after: Attributes) -> Undo | None:
     """Why the change must be left as it is, whatever else happens."""
     if effect.provisioned and not (effect.failed and (facts.state_only or effect.action == "create")):
@@ -29,7 +35,7 @@ def obstacle(effect: Effect, facts: Facts, before: Attributes, after: Attributes
     if facts.state_only or effect.action == "forget":
         return None
     if effect.action == "create":
-        return None if effect.overwrote and not facts.pet else kept(effect, facts)
+        return None if took_over(effect, facts, after) and not facts.pet else kept(effect, facts)
     if effect.write_only:
         return Undo("none", "its earlier write-only values are recorded nowhere")
     if effect.action == "update":
@@ -74,6 +80,11 @@ def _one_way(facts: Facts, before: Attributes, after: Attributes) -> Undo | None
 
 def is_fresh(facts: Facts, after: Attributes) -> bool:
     return facts.fresh and not any(is_set(_dotted(after, name)) for name in facts.overwrite_switches)
+
+
+def took_over(effect: Effect, facts: Facts, after: Attributes) -> bool:
+    """Whether the create changed an object that was there, which is then to be put back and not deleted."""
+    return effect.overwrote is not None and not is_fresh(facts, after)
 
 
 def _dotted(attributes: Attributes, name: str) -> Value | None:

@@ -1,0 +1,18 @@
+"""The seeded simulation. `BERM_SIMULATION_SEEDS=FIRST:END` runs other seeds."""
+
+import os
+from collections import Counter
+
+from tests.safety.simulation.exploration import Exploration
+
+SEEDS = range(*map(int, os.environ.get("BERM_SIMULATION_SEEDS", "0:10").split(":")))
+
+
+def test_every_failure_and_crash_is_safe(tmp_path, capsys):
+    runs = Counter()
+    for seed in SEEDS:
+        runs += Exploration(seed, tmp_path / str(seed)).explore()
+    with capsys.disabled():
+        print(f"\nSimulation: {len(SEEDS)} seeds, {runs['failures']} failures and {runs['crashes']} crashes injected")
+    assert runs["failures"]
+    assert runs["crashes"]
