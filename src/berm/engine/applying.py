@@ -9,7 +9,6 @@ from functools import partial
 from msgspec.structs import replace
 
 from berm.diagnostics import BermError, error
-from berm.engine.changes import plan_change
 from berm.engine.conditions import Conditions, as_warnings
 from berm.engine.context import Context
 from berm.engine.contract import departures
@@ -28,6 +27,7 @@ from berm.engine.removals import removal_for
 from berm.engine.scheduler import Job
 from berm.engine.scopes import Scope
 from berm.engine.secrets import NewSecrets
+from berm.engine.twins import Twins
 from berm.engine.validating import validate_config
 from berm.engine.walk import Walk
 from berm.lang.frames import Frame
@@ -78,6 +78,7 @@ class Applying(Walk):
         self._knowledge = knowledge
         self._effects = effects
         self._guard = guard
+        self._twins = Twins(self.problems)
         self._stops_at_first_error = context.settings.rollback and plan.options.mode == "normal"
         self._lookups = Lookups(schemas, context.directory)
         self._expansions: dict[tuple[Node, ModuleInstance], Instances] = {}
@@ -170,7 +171,7 @@ class Applying(Walk):
     async def _write(self, provider: Provider, instance: Instance, change: Change, config: Value) -> Value:
         node, address = instance.node, instance.address
         before = self._before(change) if change.action == "update" else None
-        final, given = await plan_change(provider, instance, config, before, "", self.problems)
+        final, given = await self._twins.plan_change(provider, instance, config, before)
         planned = bare(final.after)
         faults = list(departures(bare(change.after), planned))
         if before and final.action not in ("update", "no-op"):

@@ -55,7 +55,7 @@ def compile_body(body: ast.Body, schema: Block, compiler: Compiler, problems: Di
         if name in content.attributes:
             detail = f'"{name}" is set as an argument too. Use either the argument or blocks.'
             problems.error("Unsupported block type", detail, blocks[0].span)
-        parts[name] = _blocks(name, blocks, nested[name], body.span, compiler, problems)
+        parts[name] = _blocks(name, blocks, nested[name], base[name], body.span, compiler, problems)
     if not parts:
         return fixed(base)
     runs, flags = compiler.together(list(parts.values()))
@@ -128,8 +128,15 @@ def _attribute(attribute: ast.Attribute, code: Code, wanted: Type) -> Code:
 
 
 def _blocks(
-    name: str, blocks: Sequence[ast.Block], nested: Nested, owner: Span, compiler: Compiler, problems: Diagnostics
+    name: str,
+    blocks: Sequence[ast.Block],
+    nested: Nested,
+    absent: Value,
+    owner: Span,
+    compiler: Compiler,
+    problems: Diagnostics,
 ) -> Code:
+    """`absent` is for no blocks at all. For an attribute written as blocks it is null: empty would mean "remove all"."""
     compile_one = {True: _dynamic_block, False: _static_block}
     codes = [compile_one[block.type == "dynamic"](block, nested, compiler, problems) for block in blocks]
     runs, flags = compiler.together(codes)
@@ -151,7 +158,7 @@ def _blocks(
             )
         if most and len(items) > most:
             raise failure(at, f"Too many {name} blocks", f'No more than {most} "{name}" blocks are allowed.')
-        return _collected(items, nested, at) if items else nested.absent()
+        return _collected(items, nested, at) if items else absent
 
     return run, flags
 

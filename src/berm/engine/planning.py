@@ -9,7 +9,6 @@ from typing import Any
 from msgspec.structs import replace
 
 from berm.diagnostics import BermError, Diagnostic, Span, error
-from berm.engine.changes import plan_change
 from berm.engine.conditions import as_warnings, has_conditions
 from berm.engine.context import Context
 from berm.engine.data_sources import awaited_resources, read_data
@@ -27,6 +26,7 @@ from berm.engine.removals import Removals
 from berm.engine.scheduler import Job, Skip
 from berm.engine.scopes import Scope
 from berm.engine.targeting import Selection
+from berm.engine.twins import Twins
 from berm.engine.validating import validate_config
 from berm.engine.walk import Walk
 from berm.lang.frames import Frame
@@ -63,6 +63,7 @@ class Planning(Walk):
         self.selection = Selection(program, options, self.prior.objects)
         self.refresher = Refresher(self.prior.objects, self.moved_from, schemas, pool, self.problems, context.listener)
         self.removals = Removals(self)
+        self._twins = Twins(self.problems)
         self.changes: dict[Address, Change] = {}
         self.changing: dict[str, set[ModuleInstance]] = {}
         """For each resource, the module instances in which it has a change."""
@@ -188,11 +189,11 @@ class Planning(Walk):
         else:
             config = node.code.evaluate(instance.frame)
             forced = self._forced(instance) if live else ""
-            change, _ = await plan_change(provider, instance, config, live, forced, self.problems)
+            change, _ = await self._twins.plan_change(provider, instance, config, live, forced)
             if live and change.action != "no-op" and self.options.refresh == "changed" and not importing:
                 seen, live = live, await self.refresher.current(address, instance.provider, True, instance.meta)
                 if live is not seen:
-                    change, _ = await plan_change(provider, instance, config, live, forced, self.problems)
+                    change, _ = await self._twins.plan_change(provider, instance, config, live, forced)
         change.importing = importing
         self.add(change)
         if live:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import asyncio
 from collections.abc import Coroutine, Iterator, Mapping
+from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -34,7 +35,7 @@ class Runner:
             directory=str(directory.root),
             working_directory=directory.options.working_directory,
             workspace=directory.workspace_name,
-            provisioner=_find_provisioner,
+            provisioner=partial(_find_provisioner, directory.root, directory.environment),
             parallelism=directory.options.parallelism,
             self_paced=self_paced_types(),
             settings=directory.settings,
@@ -103,7 +104,7 @@ class _Executables(Mapping[ProviderSource, Path]):
         return len(self._installed.versions())
 
 
-def _find_provisioner(name: str) -> Provisioner | None:
+def _find_provisioner(root: Path, environment: Mapping[str, str], name: str) -> Provisioner | None:
     from berm.providers.provisioners.table import find
 
-    return find(name)
+    return find(name, str(root), environment)

@@ -15,7 +15,7 @@ from msgspec.structs import replace
 from berm.model.addresses import ProviderSource
 from berm.model.settings import Settings
 
-_PUBLISHERS = ("hashicorp", "opentofu", "builtin")
+_PUBLISHERS = ("hashicorp", "opentofu", "builtin", "cyrilgdn")
 _FILES = {"google-beta": "google"}
 
 

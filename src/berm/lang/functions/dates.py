@@ -50,7 +50,7 @@ def _parse(text: str, index: int) -> _Moment:
     raise ArgumentError(index, f'"{text}" is not a valid RFC 3339 timestamp, such as "2006-01-02T15:04:05Z"')
 
 
-def _nanoseconds(duration: str) -> int:
+def duration_nanoseconds(duration: str) -> int:
     if not re.fullmatch(rf"[+-]?(?:0|(?:{_DURATION_PART})+)", duration):
         raise ArgumentError(1, f'"{duration}" is not a duration, such as "1h30m"; units are {", ".join(_UNITS)}')
     total = 0
@@ -99,7 +99,7 @@ def formatdate(layout: str, time: str) -> str:
 @FUNCTIONS.define(STRING, nullable=True, timestamp=STRING, duration=STRING)
 def timeadd(time: str, duration: str) -> str:
     moment = _parse(time, 0)
-    seconds = (moment.nanoseconds + _nanoseconds(duration)) // _SECOND
+    seconds = (moment.nanoseconds + duration_nanoseconds(duration)) // _SECOND
     return _format(_RFC3339, _Moment(moment.clock + timedelta(seconds=seconds), moment.years_ahead, 0, moment.offset))
 
 

@@ -123,9 +123,9 @@ def _port(settings: Mapping[str, Any], name: str, default: int) -> int:
 
 
 def _seconds(duration: str) -> float:
-    from berm.lang.functions.dates import _nanoseconds
+    from berm.lang.functions.dates import duration_nanoseconds
 
     try:
-        return _nanoseconds(duration) / 1e9
+        return duration_nanoseconds(duration) / 1e9
     except BadValue:
         raise invalid('The argument "timeout" must be a duration, such as "30s" or "5m".') from None
