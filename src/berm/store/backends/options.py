@@ -15,7 +15,7 @@ _INITIALS = {"t": "true", "f": "false"}
 
 
 def read_options(
-    shape: type[Settings], given: Mapping[str, Any], owner: str, environment: Mapping[str, str], **variables: str
+    shape: type[Settings], given: Mapping[str, Any], owner: str, environment: Mapping[str, str], /, **variables: str
 ) -> Settings:
     """`variables` gives, for a setting, the names of the variables that supply it, the strongest first."""
     merged = {name: value for name, value in given.items() if value != ""}

@@ -24,6 +24,15 @@ with needing_extra("kubernetes", "kubernetes"):
     from lightkube.core.exceptions import ConfigError
 
 
+_UNSUPPORTED = ("auth-provider", "as", "as-groups", "proxy-url", "tls-server-name")
+
+
+class _Unsupported(Struct):
+    """Stands for a kubeconfig entry with a key that would be dropped. It is an error only if that entry is used."""
+
+    key: str
+
+
 class _Exec(Struct):
     api_version: str
     command: str
@@ -60,8 +69,6 @@ class Access:
             variables = [NameValue(name, value) for name, value in given.env.items()]
             self._user = User(exec=UserExec(given.api_version, given.command, variables, given.args))
             self._user_folder = directory
-        if self._user.auth_provider:
-            raise misconfigured('The kubeconfig uses "auth-provider", which Berm does not support. Use an exec plugin.')
         server = settings.host or self._cluster.server
         if not server:
             raise misconfigured('No cluster is named. Set "config_path", "host" or "in_cluster_config".')
@@ -141,7 +148,12 @@ def _load_file(path: Path) -> KubeConfig:
     try:
         content = yaml.safe_load(read_named_file("config_path", path))
         lists = {name: content.get(name) or [] for name in ("clusters", "contexts", "users")}
-        return KubeConfig.from_dict(content | lists, path)
+        config = KubeConfig.from_dict(content | lists, path)
+        for kind in ("cluster", "user"):
+            for entry in lists[f"{kind}s"]:
+                if unsupported := [key for key in _UNSUPPORTED if entry[kind].get(key)]:
+                    getattr(config, f"{kind}s")[entry["name"]] = _Unsupported(unsupported[0])
+        return config
     except (yaml.YAMLError, msgspec.ValidationError, AttributeError, KeyError, TypeError):
         # The parser's own message would quote the line, which may hold a token.
         raise misconfigured(f"{path} is not a valid kubeconfig file.") from None
@@ -153,6 +165,8 @@ def _find(configs: list[KubeConfig], kind: str, name: str | None, default: Any, 
         return default, directory
     for config in configs:
         if name in (entries := getattr(config, f"{kind}s")):
+            if isinstance(entries[name], _Unsupported):
+                raise misconfigured(f'Berm does not support "{entries[name].key}", which the {kind} "{name}" has.')
             return entries[name], config.fname.parent if config.fname else directory
     raise misconfigured(f'The kubeconfig has no {kind} "{name}".')
 

@@ -23,15 +23,13 @@ from berm.store.backends.protocol import Backend, LockHeld, LockInfo
 _TERRAFORM_CREATION_LOCK = -1
 # The peers fail on a row with no state, so a placeholder that a crash leaves behind must be an empty state to them.
 _PLACEHOLDER = '{"berm_placeholder": 1, "version": 4, "serial": 0, "resources": [], "lineage": '
-_HOLDER = """
+_HOLDERS = """
     SELECT application_name, concat(usename, '@', coalesce(host(client_addr), 'local')), held.pid
-    FROM {states} AS states
-    JOIN pg_locks AS held ON locktype = 'advisory' AND granted AND objsubid = 1
-        AND ((classid::bigint << 32) | objid::bigint) = states.id
+    FROM pg_locks AS held LEFT JOIN pg_stat_activity AS activity ON activity.pid = held.pid
+    WHERE locktype = 'advisory' AND granted AND objsubid = 1 AND ((classid::bigint << 32) | objid::bigint) = ANY($1)
         AND database = (SELECT oid FROM pg_database WHERE datname = current_database())
-    LEFT JOIN pg_stat_activity AS activity ON activity.pid = held.pid
-    WHERE name = $1
 """
+_ROW_ID = "SELECT id FROM {states} WHERE name = $1"
 
 
 def connect(settings: dict[str, Any], *, directory: Path, environment: Mapping[str, str]) -> Backend:
@@ -88,13 +86,8 @@ class PgSlot:
                 raise LockHeld(held.info)
             while True:
                 row = self._row(info.id)
-                # Shared, so that Berm's own attempts do not get in each other's way.
-                ((is_free,),) = database.run(
-                    "SELECT pg_try_advisory_xact_lock_shared($1) AND pg_try_advisory_xact_lock_shared($2)",
-                    _TERRAFORM_CREATION_LOCK,
-                    _opentofu_creation_lock(database.settings),
-                )
-                if not (is_free and database.run("SELECT pg_try_advisory_lock($1)", row)[0][0]):
+                self._check_no_peer_is_creating()
+                if not database.run("SELECT pg_try_advisory_lock($1)", row)[0][0]:
                     raise LockHeld(self.holder() or LockInfo())
                 held = _Held(info, row, database.session)
                 # The last holder may have removed the row since it was looked up.
@@ -134,17 +127,26 @@ class PgSlot:
     def holder(self) -> LockInfo | None:
         if held := self._held_here():
             return held.info
-        for application, who, process in self._database.rows(_HOLDER, self._workspace):
+        return self._holder_of([row for (row,) in self._database.rows(_ROW_ID, self._workspace)])
+
+    def _holder_of(self, locks: list[int]) -> LockInfo | None:
+        for application, who, process in self._database.run(_HOLDERS, locks):
             lock_id = application.removeprefix("berm ") if (application or "").startswith("berm ") else ""
             return LockInfo(id=lock_id, who=who, path=self.location, info=f"PostgreSQL server process {process}")
         return None
+
+    def _check_no_peer_is_creating(self) -> None:
+        locks = [_TERRAFORM_CREATION_LOCK, _opentofu_creation_lock(self._database.settings)]
+        if holder := self._holder_of(locks):
+            raise LockHeld(holder)
 
     def _held_here(self) -> _Held | None:
         held = self._held.get(self._workspace)
         return held if held and self._database.is_open(held.session) else None
 
     def _row(self, lineage: str) -> int:
-        while not (rows := self._database.rows("SELECT id FROM {states} WHERE name = $1", self._workspace)):
+        while not (rows := self._database.rows(_ROW_ID, self._workspace)):
+            self._check_no_peer_is_creating()
             self._insert(f'{_PLACEHOLDER}"{lineage}"}}')
         return rows[0][0]
 

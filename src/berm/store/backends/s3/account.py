@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Mapping
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 from threading import RLock
 from typing import Any
@@ -20,7 +20,10 @@ with needing_extra("s3", "aws"):
     from botocore import UNSIGNED, exceptions, handlers
     from botocore.config import Config
     from botocore.credentials import CredentialResolver, DeferredRefreshableCredentials
+    from botocore.loaders import create_loader
 
+# Parsing the service descriptions is most of a client's cost, so all sessions share them.
+_shared_loader = cache(create_loader)
 _BROKEN_DOWNLOAD = (exceptions.IncompleteReadError, exceptions.ResponseStreamingError, exceptions.ReadTimeoutError)
 
 
@@ -98,6 +101,7 @@ class Account:
     def _base_session(self, assumed: Any = None) -> Any:
         settings, environment = self._settings, self._environment
         session = botocore.session.Session()
+        session.register_component("data_loader", _shared_loader())
         profile = settings.profile or first_set(environment, "AWS_PROFILE AWS_DEFAULT_PROFILE")
         credentials_files = settings.shared_credentials_files or [settings.shared_credentials_file]
         variables = {

@@ -1,0 +1,45 @@
+"""A throwaway certificate authority, for servers and clients on loopback."""
+
+import datetime
+import ipaddress
+import ssl
+
+from cryptography import x509
+from cryptography.hazmat.primitives import hashes, serialization
+from cryptography.hazmat.primitives.asymmetric import ec
+
+from tests.lab.servers import LOOPBACK
+
+
+class Authority:
+    def __init__(self, folder):
+        self._folder = folder
+        self._key = ec.generate_private_key(ec.SECP256R1())
+        self.file = self._sign("authority", self._key, x509.BasicConstraints(ca=True, path_length=None))
+
+    def issue(self, name):
+        """The files of a certificate for `name` and the loopback address, and of its key."""
+        key = ec.generate_private_key(ec.SECP256R1())
+        key_file = self._folder / f"{name}.key"
+        formats = (serialization.Encoding.PEM, serialization.PrivateFormat.PKCS8, serialization.NoEncryption())
+        key_file.write_bytes(key.private_bytes(*formats))
+        names = x509.SubjectAlternativeName([x509.DNSName(name), x509.IPAddress(ipaddress.ip_address(LOOPBACK))])
+        return self._sign(name, key, names), key_file
+
+    def server_context(self, wants_client_certificate=False):
+        context = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH, cafile=self.file)
+        context.verify_flags &= ~ssl.VERIFY_X509_STRICT
+        context.load_cert_chain(*self.issue("localhost"))
+        context.verify_mode = ssl.CERT_REQUIRED if wants_client_certificate else ssl.CERT_NONE
+        return context
+
+    def _sign(self, name, key, extension):
+        now, day = datetime.datetime.now(datetime.UTC), datetime.timedelta(days=1)
+        issuer, subject = (x509.Name.from_rfc4514_string(f"CN={common}") for common in ("authority", name))
+        builder = x509.CertificateBuilder(
+            issuer, subject, key.public_key(), x509.random_serial_number(), now - day, now + day
+        )
+        certificate = builder.add_extension(extension, critical=False).sign(self._key, hashes.SHA256())
+        path = self._folder / f"{name}.crt"
+        path.write_bytes(certificate.public_bytes(serialization.Encoding.PEM))
+        return path

@@ -1,0 +1,172 @@
+import base64
+import hashlib
+import http.client
+from contextlib import closing
+from urllib.parse import parse_qsl, urlencode
+
+import pytest
+
+from tests.lab.web_server import LOSE_REPLY, WebServer
+from tests.store.backends.places import failure, lock_briefly
+from tests.store.memory import apply, create, creating, ids, store_things
+
+ROLE = "arn:aws:iam::123456789012:role/state"
+KEY = "app/terraform.tfstate"
+
+
+class Front(WebServer):
+    """Stands before moto, to show requests and to refuse some."""
+
+    def __init__(self, moto):
+        super().__init__()
+        self._moto = moto
+
+    def answer(self, request):
+        with closing(http.client.HTTPConnection("127.0.0.1", self._moto.port)) as connection:
+            target = f"{request.path}?{urlencode(request.query)}{'delete' * (request.method == 'POST' and request.path != '/')}"
+            connection.request(request.method, target, request.body, dict(request.headers))
+            reply = connection.getresponse()
+            return reply.status, reply.read(), {name: value for name, value in reply.getheaders() if name == "ETag"}
+
+    def sent(self, method, suffix=""):
+        return [request for request in self.requests if request.method == method and request.path.endswith(suffix)]
+
+
+@pytest.fixture
+def front(s3):
+    with Front(s3.server) as server:
+        s3.env = s3.env | {"AWS_ENDPOINT_URL": server.url}
+        yield server
+
+
+def refusal(status, code, message=""):
+    return status, f"<Error><Code>{code}</Code><Message>{message}</Message></Error>".encode()
+
+
+def keys(s3):
+    return [item["Key"] for item in s3.server.client("s3").list_objects_v2(Bucket=s3.settings["bucket"])["Contents"]]
+
+
+@pytest.mark.parametrize("may_list", [True, False])
+def test_a_policy_for_the_exact_key_loses_no_open_create(s3, front, may_list):
+    allowed = (KEY, f"{KEY}.tflock", *[s3.settings["bucket"]] * may_list)
+    front.interfere = lambda request: None if request.path.endswith(allowed) else refusal(403, "AccessDenied")
+
+    async def steps(run):
+        await create(run, "a")
+        await run.intend(creating("b"))
+
+    apply(s3.store(), steps, finish=False)
+    state = s3.store().read()
+    assert (ids(state), list(state.doubts), keys(s3)) == ({"a": "a"}, ["create-b"], [KEY])
+    assert s3.backend().workspaces() == ["default"]
+
+
+def test_wrong_credentials_are_not_taken_for_a_narrow_policy(s3, front):
+    front.interfere = lambda request: refusal(403, "SignatureDoesNotMatch", "x-amz-security-token:hunter2")
+    message = failure(s3.store().history_ids)
+    assert "SignatureDoesNotMatch" in message
+    assert "hunter2" not in message
+
+
+def test_a_missing_bucket_is_not_an_empty_state(s3):
+    assert "NoSuchBucket" in failure(s3.backend(bucket="missing").slot("default").read)
+
+
+@pytest.mark.parametrize("suffix", [".tflock", ".tfstate"])
+def test_a_lost_reply_is_not_a_conflict(s3, front, suffix):
+    front.once(lambda request: request.method == "PUT" and request.path.endswith(suffix), LOSE_REPLY)
+    store_things(s3.store(), a="1")
+    assert (len(front.sent("PUT", suffix)), keys(s3)) == (2, [KEY])
+
+
+@pytest.mark.parametrize("reply", [refusal(501, "NotImplemented"), refusal(412, "PreconditionFailed")])
+def test_a_compatible_store_may_lack_if_match(s3, front, reply):
+    front.interfere = lambda request: reply if request.headers["If-Match"] else None
+    store_things(s3.store(), a="1")
+    assert (ids(store_things(s3.store(), b="2")), keys(s3)) == ({"a": "1", "b": "2"}, [KEY])
+
+
+def test_listings_are_read_to_their_end(s3, front):
+    front.interfere = lambda request: request.query.update({"max-keys": 2} if "list-type" in request.query else {})
+    backend = s3.backend(workspace_key_prefix="")
+    for name in ("a", "b", "c", "default"):
+        backend.slot(name).write(b"{}")
+    assert backend.workspaces() == ["default", "a", "b", "c"]
+    assert keys(s3) == [f"a/{KEY}", KEY, f"b/{KEY}", f"c/{KEY}"]
+
+
+@pytest.mark.parametrize(
+    ("settings", "header", "value"),
+    [
+        ({"encrypt": True}, "x-amz-server-side-encryption", "AES256"),
+        ({"encrypt": True, "kms_key_id": "alias/state"}, "x-amz-server-side-encryption-aws-kms-key-id", "alias/state"),
+        (
+            {"encrypt": True, "sse_customer_key": base64.b64encode(bytes(32)).decode()},
+            "x-amz-server-side-encryption-customer-key",
+            base64.b64encode(bytes(32)).decode(),
+        ),
+        ({"acl": "bucket-owner-full-control"}, "x-amz-acl", "bucket-owner-full-control"),
+        (dict.fromkeys(("state_tags", "lock_tags"), {"team": "a b"}), "x-amz-tagging", "team=a%20b"),
+        ({"skip_s3_checksum": True}, "x-amz-checksum-crc32", None),
+        ({}, "Expect", None),
+    ],
+)
+def test_state_lock_and_journal_are_stored_alike(s3, front, settings, header, value):
+    apply(s3.store(**settings), lambda run: create(run, "a"))
+    assert front.sent("PUT", "00000000")
+    assert {request.headers[header] for request in front.sent("PUT")} == {value}
+
+
+def test_roles_are_assumed_in_order(s3, front):
+    (s3.folder / "token").write_text("id-token\n")
+    identity = {"role_arn": ROLE, "web_identity_token_file": "token"}
+    role = {"role_arn": f"{ROLE}2", "duration": "1h30m", "external_id": "outside", "tags": {"team": "a"}}
+    store_things(s3.store(assume_role_with_web_identity=identity, assume_role=role), a="1")
+    first, second = front.sent("POST")
+    assert (dict(parse_qsl(first.body.decode()))["WebIdentityToken"], first.headers["Authorization"]) == (
+        "id-token",
+        None,
+    )
+    expected = {"RoleArn": f"{ROLE}2", "DurationSeconds": "5400", "ExternalId": "outside", "Tags.member.1.Key": "team"}
+    assert expected.items() <= dict(parse_qsl(second.body.decode())).items()
+    tokens = {request.headers["X-Amz-Security-Token"] for request in (second, *front.sent("PUT"))}
+    assert len(tokens - {None}) == 2
+
+
+def test_a_configured_profile_comes_before_keys_in_the_environment(s3, front):
+    for name in ("first", "second"):
+        (s3.folder / name).write_text(f"[{name}]\naws_access_key_id = {name}-id\naws_secret_access_key = secret\n")
+    for name in ("first", "second"):
+        s3.store(profile=name, shared_credentials_files=["first", "second"]).read()
+        assert f"Credential={name}-id/" in front.requests[-1].headers["Authorization"]
+
+
+def test_the_account_is_checked(s3):
+    s3.store(allowed_account_ids=["123456789012"]).read()
+    assert "rules out" in failure(s3.store(allowed_account_ids=["1"]).read)
+    assert "rules out" in failure(s3.store(forbidden_account_ids=["123456789012"]).read)
+
+
+@pytest.mark.parametrize("older", [{}, {"use_lockfile": True, "dynamodb_table": None}])
+def test_both_locks_exclude_a_colleague_who_has_either(s3_dynamodb, older):
+    both, one = s3_dynamodb.store(use_lockfile=True), s3_dynamodb.store(**older)
+    for first, second in ((both, one), (one, both)):
+        with first.locked("first"):
+            assert "is locked" in failure(lock_briefly, second)
+    assert both.lock_holder() is None
+
+
+def test_a_state_that_does_not_match_its_digest_is_refused(s3_dynamodb, monkeypatch):
+    monkeypatch.setattr("berm.store.backends.s3.backend._DIGEST_PAUSES", (0,))
+    store_things(s3_dynamodb.store(), a="1")
+    unaware = s3_dynamodb.store(dynamodb_table=None)
+    store_things(unaware, b="2")
+    assert f"set its Digest to {hashlib.md5(unaware.pull()).hexdigest()}" in failure(s3_dynamodb.store().read)
+
+
+def test_a_write_that_ends_before_its_digest_leaves_a_readable_state(s3_dynamodb, front):
+    store_things(s3_dynamodb.store(), a="1")
+    front.interfere = lambda request: (400, {"__type": "Broken"}) if b'"Digest"' in request.body else None
+    failure(store_things, s3_dynamodb.store(), b="2")
+    assert ids(s3_dynamodb.store().read()) == {"a": "1", "b": "2"}
