@@ -9,7 +9,7 @@ from functools import partial
 from msgspec.structs import replace
 
 from berm.diagnostics import BermError, error
-from berm.engine.conditions import Conditions, as_warnings
+from berm.engine.conditions import Conditions
 from berm.engine.context import Context
 from berm.engine.contract import departures
 from berm.engine.data_sources import read_data
@@ -19,6 +19,7 @@ from berm.engine.knowledge.facts import Knowledge
 from berm.engine.lookups import Lookups
 from berm.engine.nodes import Node, Provisioning, Repeat, ResourceNode, TriggerNode
 from berm.engine.operations import Call, Operations, deletion, planned_object
+from berm.engine.parts import check_parts
 from berm.engine.pool import Pool
 from berm.engine.program import Program
 from berm.engine.provisioning import provision
@@ -109,7 +110,7 @@ class Applying(Walk):
         for address in self._existing.get((scope.address, key), ()):
             if address.key not in values:
                 values[address.key] = self._unchanged_value(node, address)
-        return collection(node.repeat, values)
+        return collection(node.repeat, values, node.schema.block.type.null)
 
     def _unchanged_value(self, node: ResourceNode, address: Address) -> Value:
         if (change := self._changes.get(address)) and change.action != "read":
@@ -148,7 +149,7 @@ class Applying(Walk):
         except BermError as cause:
             if not node.declaration.check:
                 raise instance.failure(cause) from None
-            self.problems += as_warnings(instance.placed(cause.diagnostics))
+            self.scoped_read_failed(instance, cause)
             scope.instances.setdefault(node.key, {})[address.key] = change.after
 
     async def _read(self, provider: Provider, instance: Instance, change: Change, config: Value) -> Value:
@@ -178,6 +179,7 @@ class Applying(Walk):
             faults.append(BadValue("it was to be updated, and would now be replaced"))
         if faults:
             raise provider_fault("Provider produced inconsistent final plan", change.provider, faults, _CHANGED_SINCE)
+        check_parts(change, final)
         self._refuse_secrets(final)
         like = StoredObject(
             provider=change.provider,
@@ -199,6 +201,7 @@ class Applying(Walk):
             sensitive=list(marked_paths(final.after)),
             meta=instance.meta,
             deposes=self._effects[address].deposed,
+            has_parts=bool(final.parts),
         )
         for invocation in self._triggered.get((address, True), ()):
             await self.invoke(invocation)
@@ -218,7 +221,7 @@ class Applying(Walk):
 
     async def _call_and_provision(self, provider: Provider, instance: Instance, call: Call, effect: Effect) -> Value:
         node, address = instance.node, instance.address
-        if call.before and same(call.before.remote.value, call.planned.value):
+        if call.before and not call.has_parts and same(call.before.remote.value, call.planned.value):
             live = live_object(node.schema, call.before.remote, call.sensitive, call.like)  # Only its marks change.
             effect.started, effect.after = True, live.stored
             self.operations.write((address, live.stored))

@@ -7,9 +7,10 @@ from collections.abc import Sequence
 from berm.diagnostics import Diagnostics
 from berm.engine.contract import plan_faults, with_empty_blocks
 from berm.engine.instances import Instance, Live, provider_fault, with_marks
+from berm.engine.parts import shown_parts
 from berm.engine.proposal import as_configuration, ignoring_changes, proposed_new, without_write_only, write_only_paths
 from berm.engine.validating import validate_config
-from berm.model.plans import Action, Change
+from berm.model.plans import Action, Change, Importing
 from berm.model.providers import Provider, Remote, Reply
 from berm.values.core import SENSITIVE, BadValue, Object, Path, Value, is_wholly_known, traits
 from berm.values.equality import equals, same
@@ -58,12 +59,18 @@ async def plan_change(
             )
         else:
             action = "no-op" if same(prior, planned) or equals(prior, planned) is True else "update"
+            action = "update" if reply.parts else action
             if given is not written:
                 sensitive += _ignored_secrets(
                     live.value, () if resource.ignore_all_changes else resource.ignore_changes
                 )
+    parts = reply.parts
     if reason:
         action = "create-delete" if node.create_before_destroy else "delete-create"
+        if live and parts:
+            removal = await provider.plan(instance.address.type, live.remote, block.type.null, block.type.null, None)
+            instance.report(removal.diagnostics, problems, live.value)
+            parts = [*removal.parts, *parts]
     after = with_marks(node.schema, reply.remote.value, sensitive)
     if live and action == "no-op" and traits(after) | traits(live.value):
         action = "no-op" if set(marked_paths(after)) == set(marked_paths(live.value)) else "update"
@@ -80,6 +87,8 @@ async def plan_change(
         private=reply.remote.private,
         before_identity=live.remote.identity if live else None,
         after_identity=reply.remote.identity,
+        importing=Importing(reply.existing) if reply.existing and not live else None,
+        parts=shown_parts(parts, resource, after, live.value if live else ""),
     )
     return change, given
 

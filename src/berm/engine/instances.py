@@ -22,7 +22,7 @@ from berm.values.json_codec import from_json, to_json
 from berm.values.marks import bare, mark_paths
 from berm.values.paths import show_path
 
-_SHORTEST_MASKED = 3
+SHORTEST_MASKED = 3
 
 
 class Instance(Struct, frozen=True, gc=False):
@@ -45,9 +45,15 @@ class Instance(Struct, frozen=True, gc=False):
         return type(cause)(*self.placed(cause.diagnostics))
 
     def placed(self, diagnostics: Iterable[Diagnostic]) -> list[Diagnostic]:
-        body, schema = self.node.declaration.body, self.node.schema.block
-        located = [each if each.span else replace(each, span=locate(body, schema, each.path)) for each in diagnostics]
+        located = [each if each.span else replace(each, span=self._written_at(each.path)) for each in diagnostics]
         return self.scope.placed(located, str(self.address), self.span)
+
+    def _written_at(self, path: Path) -> Span | None:
+        declaration = self.node.declaration
+        if declaration.part_origin and len(path) > 1 and path[0] == "parts":
+            origin = declaration.part_origin(str(path[1]), path[2:])
+            return origin.span if origin else None
+        return locate(declaration.body, self.node.schema.block, path)
 
     def report(self, diagnostics: Sequence[Diagnostic], problems: Diagnostics, *involved: Value) -> None:
         if diagnostics:
@@ -66,7 +72,7 @@ def masked(diagnostics: Sequence[Diagnostic], *involved: Value) -> Sequence[Diag
     """Providers quote their inputs in errors, not knowing which of them the configuration marked."""
     if not diagnostics:
         return diagnostics
-    secrets = {text for value in involved for text in _secret_texts(value, False) if len(text) >= _SHORTEST_MASKED}
+    secrets = {text for value in involved for text in secret_texts(value) if len(text) >= SHORTEST_MASKED}
     quoted = {to_json(text).decode()[1:-1] for text in secrets}
     for secret in sorted(secrets | quoted, key=len, reverse=True):
         hidden = "(sensitive value)"
@@ -77,12 +83,12 @@ def masked(diagnostics: Sequence[Diagnostic], *involved: Value) -> Sequence[Diag
     return diagnostics
 
 
-def _secret_texts(value: Value, inside: bool) -> Iterable[str]:
+def secret_texts(value: Value, inside: bool = False) -> Iterable[str]:
     if type(value) is Marked:
-        yield from _secret_texts(value.value, True)
+        yield from secret_texts(value.value, True)
     elif isinstance(value, list | dict) and (inside or traits(value)):
         for item in value.values() if isinstance(value, dict) else value:
-            yield from _secret_texts(item, inside)
+            yield from secret_texts(item, inside)
     elif inside and type(value) in (str, int):
         yield str(value)
 

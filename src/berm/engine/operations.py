@@ -53,6 +53,7 @@ class Call(Struct, frozen=True, kw_only=True, gc=False):
     reinstates: str = ""
     """If the delete succeeds, the object with this deposed key takes the address again."""
     absent_before: bool = False
+    has_parts: bool = False
 
 
 class Result(Struct, frozen=True, gc=False):

@@ -66,6 +66,7 @@ async def make_plan(planning: Planning, base: State, variables: Mapping[str, Val
         prior=planning.prior,
         changes=changes,
         drift=drift,
+        unchecked=sorted(planning.refresher.unchecked, key=lambda each: (each.address.sort_key(), each.part)),
         relevant=list(_relevant(planning, outputs)) if drift else [],
         outputs=outputs,
         checks=planning.conditions.results(planning.program.nodes) if options.mode != "destroy" else [],

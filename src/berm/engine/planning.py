@@ -27,6 +27,7 @@ from berm.engine.scheduler import Job, Skip
 from berm.engine.scopes import Scope
 from berm.engine.targeting import Selection
 from berm.engine.twins import Twins
+from berm.engine.undo.rules import attributes_of
 from berm.engine.validating import validate_config
 from berm.engine.walk import Walk
 from berm.lang.frames import Frame
@@ -190,6 +191,9 @@ class Planning(Walk):
             config = node.code.evaluate(instance.frame)
             forced = self._forced(instance) if live else ""
             change, _ = await self._twins.plan_change(provider, instance, config, live, forced)
+            if change.importing:
+                importing, live = change.importing, await self._adopt(provider, instance, change.importing)
+                change, _ = await self._twins.plan_change(provider, instance, config, live)
             if live and change.action != "no-op" and self.options.refresh == "changed" and not importing:
                 seen, live = live, await self.refresher.current(address, instance.provider, True, instance.meta)
                 if live is not seen:
@@ -223,6 +227,14 @@ class Planning(Walk):
             raise not_found(address)
         self.prior.objects[address] = live.stored
         return live
+
+    async def _adopt(self, provider: Provider, instance: Instance, source: Importing) -> Live:
+        """Two addresses must never share an object: removing one would delete it under the other."""
+        for address, stored in self.prior.objects.items():
+            if address.type == instance.address.type and attributes_of(stored).get("id") == source.id:
+                detail = f"{source.id} is managed as {address}. Give this one another name, or use a moved block."
+                raise error("Object already managed", detail)
+        return await self._import(provider, instance, source)
 
     def _note_dependencies(self, node: ResourceNode, address: Address, live: Live, unchanged: bool) -> None:
         """Until a change is applied, its object may still rely on what it used to."""
@@ -264,11 +276,13 @@ class Planning(Walk):
         try:
             live = await read_data(provider, instance, config, self.problems, self.context.listener)
             self.prior.objects[address] = live.stored
+            if address in self.changes:
+                self.changes[address].after = live.value
             self.check(instance, node.postconditions, live.value)
         except BermError as cause:
             if not node.declaration.check:
                 raise
-            self.problems += as_warnings(instance.placed(cause.diagnostics))
+            self.scoped_read_failed(instance, cause)
             return pending
         return live.value
 

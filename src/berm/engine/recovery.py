@@ -61,8 +61,9 @@ async def adopt_proven(
             seen = await lookups.look(await pool.configured(owner), owner, schema, address.type, facts, planned)
         except (BermError, BadValue, Skip):
             continue
-        if seen.found and adopt(state, schemas, intent, seen.found, tainted=True):
-            detail = f"{address} was being created when an apply was cut off. It exists, and is now tracked as tainted."
+        if seen.found and adopt(state, schemas, intent, seen.found, tainted=not facts.self_completing):
+            detail = f"{address} was being created when an apply was cut off. It exists, and is now tracked"
+            detail += "." if facts.self_completing else " as tainted."
             notes.append(warning("Recovered an interrupted create", detail))
     return notes
 
@@ -102,7 +103,7 @@ def planned_values(intent: Intent) -> tuple[tuple[str, str], ...]:
 
 def doubt_diagnostics(state: State, severity: str) -> list[Diagnostic]:
     def one(intent: Intent) -> Diagnostic:
-        address = str(intent.address)
+        address = str(intent.address.with_deposed(""))
         values = "".join(f"\n  {name} {description}" for name, description in planned_values(intent))
         detail = (
             f"A run was cut off while creating {address}, which may or may not exist. It was planned so:{values}\n"

@@ -14,12 +14,13 @@ from msgspec.structs import replace
 from berm.diagnostics import BermError, Diagnostics, error
 from berm.engine.contract import with_empty_blocks
 from berm.engine.instances import Live, display_id, live_object, report
+from berm.engine.parts import shown_parts
 from berm.engine.pool import Pool
 from berm.engine.scheduler import Skip
 from berm.model.addresses import Address, ProviderAddress
 from berm.model.events import Listener, StepFinished, StepStarted
-from berm.model.plans import Change
-from berm.model.providers import Provider, Remote
+from berm.model.plans import Change, Part, Unchecked
+from berm.model.providers import Provider, Remote, Reply
 from berm.model.schemas import ResourceSchema, Schemas
 from berm.model.sensitive_paths import decode_sensitive_paths
 from berm.model.state import StoredObject
@@ -67,7 +68,10 @@ async def read_live(
     provider: Provider, schema: ResourceSchema, type_name: str, last: Live, meta: Value | None, problems: Diagnostics
 ) -> Live | None:
     """None if the object is gone. `last` itself if nothing about it changed."""
-    reply = await provider.read(type_name, last.remote, meta)
+    return _as_read(schema, last, await provider.read(type_name, last.remote, meta), problems)
+
+
+def _as_read(schema: ResourceSchema, last: Live, reply: Reply, problems: Diagnostics) -> Live | None:
     if reply.diagnostics:
         report(reply.diagnostics, problems, last.value)
     remote = reply.remote
@@ -94,6 +98,7 @@ class Refresher:
     ) -> None:
         """Keeps `objects` up to date with what it finds."""
         self.drift: list[Change] = []
+        self.unchecked: list[Unchecked] = []
         self.was_read: set[Address] = set()
         self._objects = objects
         self._moved_from = moved_from
@@ -141,10 +146,14 @@ class Refresher:
             if stored.provider != owner:
                 last = replace(last, stored=replace(last.stored, provider=owner))
         live: Live | None = last
+        parts: tuple[Part, ...] = ()
         if read:
             began, shown = time.monotonic(), display_id(last.value)
             self._listener(StepStarted(address, "refresh", shown))
-            live = await read_live(provider, schema, address.type, last, meta, self._problems)
+            reply = await provider.read(address.type, last.remote, meta)
+            live = _as_read(schema, last, reply, self._problems)
+            parts = shown_parts(reply.parts, None, last.value)
+            self.unchecked += [Unchecked(address, *each) for each in reply.unchecked]
             self._listener(StepFinished(address, "refresh", time.monotonic() - began, shown))
             self.was_read.add(address)
         self._found[address] = live
@@ -153,6 +162,7 @@ class Refresher:
         else:
             self._objects[address] = live.stored
         changed = live is not last and (live is None or not same(live.remote.value, last.remote.value))
+        changed = changed or bool(parts)
         if (changed or address in self._moved_from) and not address.deposed:
             self.drift.append(
                 Change(
@@ -162,6 +172,7 @@ class Refresher:
                     before=last.value,
                     after=live.value if live else schema.block.type.null,
                     previous_address=self._moved_from.get(address),
+                    parts=parts,
                 )
             )
         return live

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 from berm.diagnostics import BermError, error
 from berm.engine.instances import report
 from berm.engine.nodes import ResourceNode
+from berm.engine.parts import shown_parts
 from berm.engine.program import Program, Removal
 from berm.engine.refresh import schema_for
 from berm.engine.scheduler import Job
@@ -114,6 +115,7 @@ class Removals:
             reply = await provider.plan(address.type, live.remote, change.after, change.after, None)
             report(planning.root.placed(reply.diagnostics, str(address), change.span), planning.problems, live.value)
             change.private = reply.remote.private or change.private
+            change.parts = shown_parts(reply.parts, node.declaration if node else None, live.value)
 
     def _reason(self, address: Address, node: ResourceNode | None) -> str:
         planning = self._planning

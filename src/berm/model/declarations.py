@@ -117,6 +117,12 @@ class ActionTrigger(Declaration, kw_only=True):
     condition: Expression | None = None
 
 
+class Origin(Struct, frozen=True):
+    span: Span | None
+    remarks: tuple[str, ...] = ()
+    """Such as what generated it."""
+
+
 class Resource(Declaration, kw_only=True):
     """A `resource`, `data`, `ephemeral` or `action` block."""
 
@@ -142,6 +148,8 @@ class Resource(Declaration, kw_only=True):
     """The `check` block that this data source is scoped to."""
     instance_span: Callable[[InstanceKey], Span | None] | None = None
     """Where one instance is written, if each has a place of its own."""
+    part_origin: Callable[[str, Path], Origin | None] | None = None
+    """Where a part, or the value at a path in it, is written. A diagnostic's path ("parts", NAME, ...) leads there."""
 
     @property
     def local_name(self) -> str:

@@ -8,6 +8,7 @@ from typing import TypeAlias
 
 from msgspec import Struct
 
+from berm.model.events import Listener
 from berm.values.core import Value
 
 ReadOutputs: TypeAlias = Callable[[str, Value, str], Mapping[str, Value]]
@@ -24,4 +25,5 @@ class Host(Struct, frozen=True, kw_only=True):
     workspace: str = "default"
     parallelism: int = 10
     read_outputs: ReadOutputs | None = None
-    """Only providers get this."""
+    listener: Listener | None = None
+    """Only providers get these two."""

@@ -9,7 +9,7 @@ from msgspec import Struct
 from berm.diagnostics import Diagnostic, Span
 from berm.model.addresses import Address, ProviderAddress, Target
 from berm.model.state import State
-from berm.values.core import Path, Value
+from berm.values.core import NULL, Path, Value
 
 Action: TypeAlias = Literal["no-op", "create", "read", "update", "delete-create", "create-delete", "delete", "forget"]
 REPLACEMENTS = frozenset({"delete-create", "create-delete"})
@@ -41,6 +41,45 @@ class Importing(Struct, frozen=True):
     """There is no resource block yet: `Change.before` is what to write one from."""
 
 
+class Part(Struct, frozen=True, kw_only=True):
+    """One resource inside an object that its platform changes as a whole, such as a CloudFormation or ARM stack.
+
+    A provider puts parts in its `Reply`: from `plan`, those that the change touches (a delete's too), and from `read`,
+    those that have drifted (`update` or `delete`, from the expected to the live values). Reports lay them out like
+    resources, in place of the attributes that the schema calls `shown_by_parts`. A plan with parts is never a no-op.
+    The engine marks the object's secrets wherever a part repeats them, takes `span` from `Resource.part_origin`, puts
+    pets under the rule on data loss, and refuses to apply if planning again gives other parts than were shown.
+    """
+
+    name: str
+    """Unique within the object."""
+    type: str
+    action: Action
+    before: Value = NULL
+    after: Value = NULL
+    """Objects of any shape, or null. They may hold unknowns and, unlike a provider's other values, marks."""
+    replace_paths: tuple[Path, ...] = ()
+    pet: bool = False
+    certain: bool = True
+    """If not, `action` is the worst that can happen: at apply, the part may be updated instead, or not at all."""
+    importing: bool = False
+    remarks: tuple[str, ...] = ()
+    span: Span | None = None
+
+    @property
+    def loses_data(self) -> bool:
+        return self.pet and (self.action == "delete" or self.action in REPLACEMENTS)
+
+
+class Unchecked(Struct, frozen=True):
+    """Something whose drift could not be checked, and so must never be reported as having none."""
+
+    address: Address
+    part: str
+    """Empty for the whole object."""
+    reason: str
+
+
 class Change(Struct, kw_only=True, gc=False):
     """`before` and `after` carry every sensitive mark, the schema's included; the absent side is null."""
 
@@ -62,6 +101,7 @@ class Change(Struct, kw_only=True, gc=False):
     after_identity: Value | None = None
     pet: bool = False
     undo: Undo | None = None
+    parts: tuple[Part, ...] = ()
 
 
 class OutputChange(Struct, frozen=True):
@@ -124,6 +164,7 @@ class Plan(Struct, kw_only=True):
     """Sorted by address. No-op changes are included; data sources only when they are read during apply."""
     drift: list[Change] = []
     """What the refresh found changed (`update`) or gone (`delete`), and objects that only moved (`no-op`)."""
+    unchecked: list[Unchecked] = []
     relevant: list[tuple[Address, Path]] = []
     """Drifted attributes that the changes refer to. An empty path is the whole object."""
     outputs: dict[str, OutputChange] = {}

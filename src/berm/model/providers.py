@@ -9,6 +9,7 @@ from msgspec import Struct
 
 from berm.diagnostics import BermError, Diagnostic
 from berm.model.addresses import Mode, ProviderSource
+from berm.model.plans import Part
 from berm.model.schemas import ProviderSchema
 from berm.model.state import StoredObject
 from berm.values.core import NULL, Path, Value
@@ -36,6 +37,11 @@ class Reply(Struct, frozen=True, gc=False):
     """The provider uses the legacy SDK, whose inconsistencies are tolerated."""
     renew_at: float | None = None
     """When to renew an ephemeral resource, in seconds since the epoch."""
+    parts: Sequence[Part] = ()
+    unchecked: Sequence[tuple[str, str]] = ()
+    """From `read`: each part (empty for the whole object) that could not be checked for drift, and why."""
+    existing: str = ""
+    """From the `plan` of a create: the import id of an object that is there already, and is to be adopted instead."""
 
     @property
     def failed(self) -> bool:

@@ -35,6 +35,8 @@ class Effect(Struct, kw_only=True, omit_defaults=True, gc=False):
     provisioned: bool = False
     write_only: bool = False
     imported: bool = False
+    pet_parts: bool = False
+    """It creates, deletes or replaces a part that holds data."""
 
 
 class Move(Struct, frozen=True):

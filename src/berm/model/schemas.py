@@ -26,6 +26,8 @@ class Attribute(Struct, frozen=True, kw_only=True, eq=False):
     sensitive: bool = False
     write_only: bool = False
     deprecated: bool = False
+    shown_by_parts: bool = False
+    """A plan's text leaves it out of a change that has parts, which say the same more readably."""
 
 
 class Nested(Struct, frozen=True, eq=False):

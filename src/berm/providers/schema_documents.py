@@ -18,7 +18,7 @@ SECTIONS: dict[Mode, str] = {
     "action": "action_schemas",
 }
 IDENTITIES = "resource_identity_schemas"
-_FLAGS = ("required", "optional", "computed", "sensitive", "write_only", "deprecated")
+_FLAGS = ("required", "optional", "computed", "sensitive", "write_only", "deprecated", "shown_by_parts")
 
 
 class DocumentSchema:

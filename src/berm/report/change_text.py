@@ -9,6 +9,7 @@ from berm.hcl.quoting import quote
 from berm.model.addresses import key_suffix, show_module
 from berm.model.plans import REPLACEMENTS, Change, Invocation, Undo
 from berm.model.schemas import Block, Schemas
+from berm.report.part_text import drift_outcome, part_outcome, part_text
 from berm.report.schema_lookup import schema_of
 from berm.report.styling import printable
 from berm.report.value_diff import DiffWriter, forced_tree
@@ -106,6 +107,7 @@ class ChangeWriter:
         if change.span:
             heading += f"\n  {colors.dim}# (at {self.place(change.span)}){colors.reset}"
         text = f"{heading}\n{self._resource(change, change.after)}\n"
+        text += "".join(part_text(part, part_outcome(part), self) for part in change.parts)
         for moment in ("before", "after") if invocations else ():
             if due := [self._action(each) for each in invocations if each.event.startswith(moment)]:
                 text += f"\n    # Actions to be invoked {moment} this change in order:\n{''.join(due)}"
@@ -116,7 +118,8 @@ class ChangeWriter:
         heading = self._heading(change, "has been deleted" if change.action == "delete" else "has changed")
         if change.previous_address and change.action != "no-op":
             heading += f"\n  # (moved from {change.previous_address})"
-        return f"{heading}\n{self._resource(change, after)}\n"
+        parts = "".join(part_text(part, drift_outcome(part), self) for part in change.parts)
+        return f"{heading}\n{self._resource(change, after)}\n{parts}"
 
     def invoked(self, invocation: Invocation) -> str:
         heading = f"  {self.colors.bold}# {invocation.action}{self.colors.reset} will be invoked"
@@ -150,6 +153,9 @@ class ChangeWriter:
         """From the opening brace."""
         schema = schema_of(self._schemas, change.provider, change.address).block
         action, before = change.action, change.before
+        for name, attribute in schema.attributes.items() if change.parts else ():
+            if attribute.shown_by_parts:
+                before, after = (_replaced_at(side, (name,), schema.empty[name]) for side in (before, after))
         if action == "create" or action in REPLACEMENTS:
             for path in change.write_only_paths:
                 after = _replaced_at(after, path, WRITE_ONLY)
@@ -157,15 +163,15 @@ class ChangeWriter:
             return self.whole.block(after, "+", "", schema)
         if action == "delete":
             return self.whole.block(before, "-", "", schema)
-        return self._difference(change, before if action == "forget" else after, schema)
+        return self._difference(change, before, before if action == "forget" else after, schema)
 
-    def _difference(self, change: Change, after: Value, schema: Block) -> str:
+    def _difference(self, change: Change, before: Value, after: Value, schema: Block) -> str:
         forced = forced_tree(change.replace_paths)
         writer = DiffWriter(self.whole, show_unchanged=True) if change.importing else self.diff
-        text, changed = writer.block(change.before, after, "", schema, forced)
+        text, changed = writer.block(before, after, "", schema, forced)
         if not changed and change.action == "update":
             writer = DiffWriter(self.whole, show_unchanged=bool(change.importing), exact=True)
-            text, _ = writer.block(change.before, after, "", schema, forced)
+            text, _ = writer.block(before, after, "", schema, forced)
         return text
 
     def _heading(self, change: Change, said: str) -> str:

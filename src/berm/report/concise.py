@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from berm.model.plans import REPLACEMENTS, Change
 from berm.report.change_text import ChangeWriter, outcome, undo_text
+from berm.report.part_text import part_outcome
 from berm.report.styling import printable
 from berm.report.value_diff import sign_of
 from berm.values.core import Marked, Value
@@ -22,6 +23,9 @@ def concise_lines(changes: list[Change], writer: ChangeWriter) -> list[str]:
         span = group[0].span
         place = f"  {colors.dim}{writer.place(span)}{colors.reset}" if span else ""
         lines.append(f"{writer.symbols[action]}{colors.bold}{_addresses(group)}{colors.reset} {description}{place}")
+        for part in [part for change in group for part in change.parts]:
+            place = f"  {colors.dim}{writer.place(part.span)}{colors.reset}" if part.span else ""
+            lines.append(f"    {writer.symbols[part.action]}{printable(part.name)} {part_outcome(part)}{place}")
     return lines
 
 

@@ -12,7 +12,7 @@ import msgspec
 from berm.diagnostics import BermError
 from berm.model.addresses import Address, ModuleInstance, show_module
 from berm.model.declarations import Configuration
-from berm.model.plans import Change, Invocation, OutputChange, Plan
+from berm.model.plans import Change, Invocation, OutputChange, Part, Plan
 from berm.model.schemas import Schemas
 from berm.model.sensitive_paths import decode_sensitive_paths
 from berm.model.state import StoredObject, StoredOutput
@@ -71,6 +71,9 @@ def plan_json(plan: Plan, configuration: Configuration, schemas: Schemas) -> byt
         "output_changes": {name: _output_change(output) for name, output in outputs},
         "action_invocations": [_invocation(invocation, schemas) for invocation in plan.invocations],
         "deferred_declarations": [{"address": each.address, "reason": each.reason} for each in plan.deferred],
+        "drift_unchecked": [
+            {"address": str(each.address), "part": each.part, "reason": each.reason} for each in plan.unchecked
+        ],
         "prior_state": "values" in prior and prior,
         "configuration": configuration_json(configuration, schemas),
         "relevant_attributes": [{"resource": address.instance, "attribute": path} for address, path in plan.relevant],
@@ -114,7 +117,18 @@ def _change(change: Change, named: Entry, before: Split, schemas: Schemas) -> tu
         fields["before_identity"] = split(change.before_identity)[0]
     if type(change.after_identity) is Object:
         fields["after_identity"] = split(change.after_identity)[0]
+    if change.parts:
+        entry["parts"] = [_part(part) for part in change.parts]
     return entry, after
+
+
+def _part(part: Part) -> Entry:
+    fields, _ = split_change(_ACTIONS.get(part.action) or (part.action,), split(part.before), part.after, {})
+    entry = {"name": part.name, "type": part.type, "change": fields, "pet": part.pet, "certain": part.certain}
+    if part.replace_paths:
+        fields["replace_paths"] = part.replace_paths
+    optional = {"importing": part.importing, "remarks": part.remarks, "source": part.span and str(part.span)}
+    return entry | {name: value for name, value in optional.items() if value}
 
 
 def _planned_object(change: Change, named: Entry, after: Split, schemas: Schemas) -> Entry:

@@ -5,11 +5,12 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from berm.model.addresses import Address
-from berm.model.plans import REPLACEMENTS, Change, Invocation, OutputChange, Plan
+from berm.model.plans import REPLACEMENTS, Change, Invocation, OutputChange, Plan, Unchecked
 from berm.model.schemas import Schemas
 from berm.report.change_text import ChangeWriter, outcome
 from berm.report.concise import concise_lines
 from berm.report.drift import relevant_drift
+from berm.report.part_text import part_outcome
 from berm.report.styling import counted, printable
 from berm.report.summary import is_shown, summarize
 from berm.report.value_diff import sign_of
@@ -41,6 +42,10 @@ _NO_CHANGES = {
         "Berm compared the real objects with the state and found no differences.",
     ),
 }
+_PARTLY_CHECKED = (
+    "What could be checked matches the configuration.",
+    "Berm found nothing to do, but cannot tell whether the objects listed above have drifted.",
+)
 
 
 def render_plan(plan: Plan, schemas: Schemas, *, color: bool, concise: bool = False) -> str:
@@ -63,6 +68,8 @@ def _paragraphs(plan: Plan, writer: ChangeWriter, concise: bool) -> Iterator[str
         yield outputs
     if plan.deferred:
         yield _deferred(plan, writer)
+    if plan.unchecked and plan.options.mode != "destroy":
+        yield unchecked_text(plan.unchecked)
     if plan.errored:
         if not acts:
             yield f"{colors.bold}{colors.red}Planning failed.{colors.reset} Berm met an error while making this plan.\n"
@@ -71,22 +78,38 @@ def _paragraphs(plan: Plan, writer: ChangeWriter, concise: bool) -> Iterator[str
     elif outputs:
         yield "Applying this plan saves these output values to the state, and changes no real infrastructure.\n"
     elif not (refresh_only and plan.drift):
-        headline, explanation = _NO_CHANGES[plan.options.mode]
+        headline, explanation = _PARTLY_CHECKED if plan.unchecked else _NO_CHANGES[plan.options.mode]
         yield f"{colors.bold}{colors.green}No changes.{colors.reset}{colors.bold} {headline}{colors.reset}\n"
         yield explanation + "\n"
 
 
 def _pets(changes: list[Change], writer: ChangeWriter) -> Iterator[str]:
-    lost = [change for change in changes if change.pet and (change.action == "delete" or change.action in REPLACEMENTS)]
+    lost = []
+    for change in changes:
+        if change.pet and (change.action == "delete" or change.action in REPLACEMENTS):
+            lost.append((f"{change.address} {outcome(change)}", change.span))
+        inside = [part for part in change.parts if part.loses_data]
+        lost += [(printable(f"{part.name} in {change.address} {part_outcome(part)}"), part.span) for part in inside]
     if not lost:
         return
     colors = writer.colors
     holding = f"{counted(len(lost), 'object')} that {'holds' if len(lost) == 1 else 'hold'} data"
     lines = [f"{colors.bold}{colors.red}Data loss:{colors.reset} this plan destroys {holding}. That cannot be undone."]
-    for change in lost:
-        place = f" (at {writer.place(change.span)})" if change.span else ""
-        lines.append(f"  {colors.red}!{colors.reset} {change.address} {outcome(change)}{place}")
+    for said, span in lost:
+        place = f" (at {writer.place(span)})" if span else ""
+        lines.append(f"  {colors.red}!{colors.reset} {said}{place}")
     yield "\n".join(lines) + "\n"
+
+
+def unchecked_text(unchecked: list[Unchecked]) -> str:
+    groups: dict[tuple[Address, str], list[str]] = {}
+    for each in unchecked:
+        groups.setdefault((each.address, each.reason), []).append(each.part)
+    lines = ["Not checked for drift:"]
+    for (address, reason), parts in groups.items():
+        named = f"{', '.join(parts)} in {address}" if any(parts) else address
+        lines.append(printable(f"  ? {named}: {reason}"))
+    return "\n".join(lines) + "\n"
 
 
 def _drift(plan: Plan, writer: ChangeWriter, concise: bool) -> Iterator[str]:

@@ -11,6 +11,7 @@ from berm.lang.constraints import Constraint
 from berm.model.addresses import InstanceKey, Mode, builtin_provider
 from berm.model.declarations import (
     Module,
+    Origin,
     Output,
     ProviderReference,
     Repetition,
@@ -20,7 +21,7 @@ from berm.model.declarations import (
     Variable,
 )
 from berm.sources.table import Site
-from berm.values.core import Value
+from berm.values.core import Path, Value
 from berm.values.types import DYNAMIC, PRIMITIVE_KINDS, Type
 
 
@@ -68,6 +69,7 @@ class Builder:
         for_each: ast.Expression | None = None,
         span: Span | None = None,
         instance_span: Callable[[InstanceKey], Span | None] | None = None,
+        part_origin: Callable[[str, Path], Origin | None] | None = None,
         depends_on: tuple[ast.Expression, ...] = (),
     ) -> ast.Expression:
         """Returns a reference to it. An unknown `for_each` defers the resource to a later round."""
@@ -83,6 +85,7 @@ class Builder:
             repetition=Repetition("for_each", for_each) if for_each else None,
             depends_on=depends_on,
             instance_span=instance_span,
+            part_origin=part_origin,
         )
         self.module.resources[resource.local_name] = resource
         return self.reference(*resource.local_name.split("."))

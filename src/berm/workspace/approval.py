@@ -36,10 +36,12 @@ def check_unattended(plan: Plan, settings: Settings) -> None:
     """With nobody to read the plan, data is deleted only on request."""
     if plan.options.mode != "destroy" and not plan.options.allow_data_loss:
         losing = ("delete", *REPLACEMENTS)
-        check_data_loss([each.address for each in plan.changes if each.pet and each.action in losing], settings)
+        lost = [each.address for each in plan.changes if each.pet and each.action in losing]
+        inside = [f"{part.name} in {each.address}" for each in plan.changes for part in each.parts if part.loses_data]
+        check_data_loss([*lost, *inside], settings)
 
 
-def check_data_loss(lost: Sequence[Address], settings: Settings) -> None:
+def check_data_loss(lost: Sequence[Address | str], settings: Settings) -> None:
     if lost and not settings.allow_data_loss:
         lines = [f"  - {address}" for address in lost[:_NAMED_PETS]]
         if len(lost) > _NAMED_PETS:

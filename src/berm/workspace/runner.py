@@ -28,7 +28,8 @@ class Runner:
     def __init__(self, storage: Storage, launcher: Launcher, interrupt: Interrupt) -> None:
         directory = self._directory = storage.directory
         directory.warnings += directory.providers.check(directory.requirements)
-        builtins = builtin_providers(replace(directory.host, read_outputs=storage.remote_outputs))
+        host = replace(directory.host, read_outputs=storage.remote_outputs, listener=directory.interface.listener)
+        builtins = builtin_providers(host)
         self.catalog = Catalog(_Executables(directory.providers), launcher, directory.cache, builtins)
         self.context = Context(
             providers=self.catalog,
@@ -67,7 +68,7 @@ class Runner:
                 blocks = configuration.module.providers.items()
                 own = configuration.module.files
                 configuration.module.providers = {key: each for key, each in blocks if each.span.source.name in own}
-                engine = Engine(configuration, self.context)
+                engine = Engine(configuration, replace(self.context, stand_in=lambda provider, subject: None))
                 try:
                     problems += await engine.validate()
                 finally:

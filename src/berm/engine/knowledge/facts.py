@@ -27,6 +27,8 @@ class Facts(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     """Its create makes a new object or fails: it never takes over an existing one."""
     state_only: bool = False
     """It exists nowhere but in the state."""
+    self_completing: bool = False
+    """Its platform finishes a create by itself, so one that was cut off is not tainted."""
     overwrite_switches: tuple[str, ...] = ()
     """Arguments that, when true, make the create of a `fresh` type overwrite after all."""
     lookup: tuple[str, ...] = ()

@@ -79,7 +79,9 @@ async def plan_revert(
     planned = reply.remote.value
     if forcing := [show_path(path) for path in reply.requires_replace if at(prior, path) != at(planned, path)]:
         raise error("Undo would replace the object", f"Going back on {', '.join(forcing)} would replace it.")
-    if same(prior, planned):
+    if lost := [part.name for part in reply.parts if part.loses_data]:
+        raise error("Undo would lose data", f"Going back would delete or replace {', '.join(lost)}.")
+    if same(prior, planned) and not reply.parts:
         return None
     return _call(address, schema, earlier, reply, config, current)
 

@@ -65,7 +65,8 @@ class Decisions:
         if known is None:
             return None
         facts = self._facts(address, known)
-        step = UndoStep(effect=effect, how="revert", current=current, undo=rules.FULL, pet=facts.pet)
+        pet = facts.pet or effect.pet_parts
+        step = UndoStep(effect=effect, how="revert", current=current, undo=rules.FULL, pet=pet)
         if doubt:
             advice = "see berm recover" if doubt.action == "create" else "it could not be read"
             return _left(step, Undo("none", f"its {doubt.action} is in doubt: {advice}"))
@@ -182,9 +183,11 @@ class Decisions:
         for address, step in self._steps.items():
             effect = step.effect
             deleted = effect.action == "delete" or effect.action in REPLACEMENTS
-            waiting = effect.deposed and address.with_deposed(effect.deposed) in self._state.objects
-            if step.how in hows and deleted and not waiting and not address.deposed:
+            if step.how in hows and deleted and not address.deposed:
                 stays = rules.identifiers(self._attributes(step.current)) if step.how in ("leave", "revert") else set()
+                if effect.deposed:
+                    waiting = self._state.objects.get(address.with_deposed(effect.deposed))
+                    stays |= rules.identifiers(self._attributes(waiting))
                 found |= dict.fromkeys(rules.identifiers(self._attributes(effect.before)) - stays, address)
         return found
 
@@ -204,7 +207,7 @@ class Decisions:
 
     def _followers(self) -> Iterator[UndoStep]:
         """Objects that the apply never reached, but that point at one which will come back under a new id."""
-        returning = self._old_identifiers("recreate", "replace", "revert")
+        returning = self._old_identifiers("recreate", "replace", "revert", "remove")
         names = {address.declaration for address in returning.values()}
         for address, stored in self._state.objects.items() if returning else ():
             follows = address not in self._steps and not address.deposed and not names.isdisjoint(stored.dependencies)

@@ -35,6 +35,7 @@ def planned_effects(program: Program, schemas: Schemas, plan: Plan) -> dict[Addr
                 and bool(provisioners_for(program, address)),
                 write_only=bool(change.write_only_paths) or _had_write_only(schemas, change),
                 imported=change.importing is not None,
+                pet_parts=any(part.pet and (part.action == "create" or part.loses_data) for part in change.parts),
             )
     return effects
 

@@ -34,20 +34,24 @@ def obstacle(effect: Effect, facts: Facts, before: Attributes, after: Attributes
         return Undo("none", "what its provisioners do cannot be undone")
     if facts.state_only or effect.action == "forget":
         return None
-    if effect.action == "create":
-        return None if took_over(effect, facts, after) and not facts.pet else kept(effect, facts)
+    if took_over(effect, facts, after) and (effect.write_only or facts.file_backed):
+        return Undo("none", "it overwrote an object whose content is recorded nowhere")
+    if effect.action == "create" and took_over(effect, facts, after) and not facts.pet:
+        return None
+    if effect.action == "create" or effect.deposed:
+        return kept(effect, facts)
     if effect.write_only:
         return Undo("none", "its earlier write-only values are recorded nowhere")
+    if effect.action == "update" and effect.pet_parts and not effect.failed:
+        return Undo("none", "it adds, replaces or deletes something that can hold data")
     if effect.action == "update":
         return _one_way(facts, before, after)
-    if effect.action == "create-delete" and effect.deposed:
-        return kept(effect, facts)
     return unrecoverable(effect, facts, before) or (kept(effect, facts) if after else None)
 
 
 def kept(effect: Effect, facts: Facts) -> Undo | None:
     """Why a new object is not to be deleted."""
-    if facts.pet:
+    if facts.pet or effect.pet_parts:
         return Undo("kept", "it can hold data")
     if facts.configures_pet:
         return Undo("kept", "it configures something that can hold data")
@@ -56,7 +60,7 @@ def kept(effect: Effect, facts: Facts) -> Undo | None:
 
 def unrecoverable(effect: Effect, facts: Facts, before: Attributes) -> Undo | None:
     """Why a deleted object cannot be made again."""
-    if facts.pet:
+    if facts.pet or effect.pet_parts:
         return Undo("none", "its data cannot be brought back")
     if effect.address.deposed or (effect.before and effect.before.tainted):
         return Undo("none", "the old object was already waiting to be deleted")
