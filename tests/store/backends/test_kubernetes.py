@@ -94,4 +94,4 @@ def test_kubeconfigs_are_merged(kubernetes):
     (kubernetes.folder / "rest").write_text(json.dumps(config | {"users": [{"name": "admin", "user": {"as": "x"}}]}))
     assert 'not support "as"' in failure(kubernetes.backend, config_path="rest")
     (kubernetes.folder / "rest").write_text("token: hunter2: [")
-    assert failure(kubernetes.backend, config_path="rest").endswith("rest is not a valid kubeconfig file.")
+    assert failure(kubernetes.backend, config_path="rest").endswith("line 1 is not valid YAML.")

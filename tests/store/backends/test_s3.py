@@ -23,7 +23,9 @@ class Front(WebServer):
 
     def answer(self, request):
         with closing(http.client.HTTPConnection("127.0.0.1", self._moto.port)) as connection:
-            target = f"{request.path}?{urlencode(request.query)}{'delete' * (request.method == 'POST' and request.path != '/')}"
+            # A batch of deletes is marked by a parameter with no value, which `query` lacks.
+            is_batch = request.method == "POST" and request.path != "/"
+            target = f"{request.path}?{'delete' if is_batch else urlencode(request.query)}"
             connection.request(request.method, target, request.body, dict(request.headers))
             reply = connection.getresponse()
             return reply.status, reply.read(), {name: value for name, value in reply.getheaders() if name == "ETag"}
@@ -107,7 +109,7 @@ def test_listings_are_read_to_their_end(s3, front):
             base64.b64encode(bytes(32)).decode(),
         ),
         ({"acl": "bucket-owner-full-control"}, "x-amz-acl", "bucket-owner-full-control"),
-        (dict.fromkeys(("state_tags", "lock_tags"), {"team": "a b"}), "x-amz-tagging", "team=a%20b"),
+        ({"state_tags": {"team": "a b"}, "lock_tags": {"team": "a b"}}, "x-amz-tagging", "team=a%20b"),
         ({"skip_s3_checksum": True}, "x-amz-checksum-crc32", None),
         ({}, "Expect", None),
     ],

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import base64
 from collections.abc import Mapping
+from decimal import Decimal
 from pathlib import Path
 from typing import Any
 
@@ -19,11 +20,21 @@ def read_options(
 ) -> Settings:
     """`variables` gives, for a setting, the names of the variables that supply it, the strongest first."""
     merged = {name: value for name, value in given.items() if value != ""}
+    for name, value in merged.items():
+        # As with the peers, a tag may be written as a number, and an account id too.
+        if shape.__annotations__.get(name) == "dict[str, str]" and isinstance(value, dict):
+            merged[name] = {key: _as_text(item) for key, item in value.items()}
+        elif shape.__annotations__.get(name) == "list[str]" and isinstance(value, list | tuple):
+            merged[name] = [_as_text(item) for item in value]
     for name, names in variables.items():
         if merged.get(name) is None and (value := first_set(environment, names)):
             is_switch = shape.__annotations__.get(name) == "bool"
             merged[name] = _INITIALS.get(value.lower(), value) if is_switch else value
     return read_settings(shape, merged, owner)
+
+
+def _as_text(value: object) -> object:
+    return str(value).lower() if isinstance(value, int | Decimal) else value
 
 
 def first_set(environment: Mapping[str, str], names: str) -> str:

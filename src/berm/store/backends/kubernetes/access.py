@@ -146,7 +146,7 @@ def _load(settings: KubernetesSettings, directory: Path, environment: Mapping[st
 
 def _load_file(path: Path) -> KubeConfig:
     try:
-        content = yaml.safe_load(read_named_file("config_path", path))
+        content = yaml.safe_load(read_named_file("config_path", path)) or {}
         lists = {name: content.get(name) or [] for name in ("clusters", "contexts", "users")}
         config = KubeConfig.from_dict(content | lists, path)
         for kind in ("cluster", "user"):
@@ -154,9 +154,11 @@ def _load_file(path: Path) -> KubeConfig:
                 if unsupported := [key for key in _UNSUPPORTED if entry[kind].get(key)]:
                     getattr(config, f"{kind}s")[entry["name"]] = _Unsupported(unsupported[0])
         return config
-    except (yaml.YAMLError, msgspec.ValidationError, AttributeError, KeyError, TypeError):
+    except (yaml.YAMLError, msgspec.ValidationError, AttributeError, KeyError, TypeError) as cause:
         # The parser's own message would quote the line, which may hold a token.
-        raise misconfigured(f"{path} is not a valid kubeconfig file.") from None
+        mark = getattr(cause, "problem_mark", None)
+        reason = f"line {mark.line + 1} is not valid YAML" if mark else "an entry is incomplete or has the wrong type"
+        raise misconfigured(f"{path} is not a kubeconfig file: {reason}.") from None
 
 
 def _find(configs: list[KubeConfig], kind: str, name: str | None, default: Any, directory: Path) -> tuple[Any, Path]:
