@@ -93,6 +93,14 @@ def locate(body: ast.Body, schema: Block, path: Path) -> Span | None:
     return (nested and locate(block.body, nested.block, rest)) or block.span
 
 
+def written_parts(body: ast.Body, schema: Block, name: str) -> list[ast.Node]:
+    """The expression or the blocks that set one attribute of the schema."""
+    content = body.content(_label_counts(schema))
+    if name in content.attributes:
+        return [content.attributes[name].expression]
+    return [block for block in content.blocks if _type_name(block) == name]
+
+
 @lru_cache(maxsize=4096)
 def _label_counts(schema: Block) -> dict[str, int]:
     return {name: int(nested.nesting == "map") for name, nested in schema.blocks.items()} | {"dynamic": 1}
@@ -136,7 +144,7 @@ def _blocks(
     compiler: Compiler,
     problems: Diagnostics,
 ) -> Code:
-    """`absent` is for no blocks at all. For an attribute written as blocks it is null: empty would mean "remove all"."""
+    """`absent` is for no blocks at all. For an attribute written as blocks it is null: empty would remove all."""
     compile_one = {True: _dynamic_block, False: _static_block}
     codes = [compile_one[block.type == "dynamic"](block, nested, compiler, problems) for block in blocks]
     runs, flags = compiler.together(codes)
