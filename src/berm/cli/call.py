@@ -60,8 +60,8 @@ class Call:
             pass
         raise usage_error("No approval", f"This needs approval, and there is no input. Pass {instead} to give it.")
 
-    def workspace(self, **chosen: Any) -> Workspace:
-        """`chosen` are `Options` that win over the flags. It is closed when the command ends."""
+    def workspace(self, *, quiet: bool = False, **chosen: Any) -> Workspace:
+        """`chosen` are `Options` that win over the flags, and `quiet` shows no progress. `close` closes it."""
         from berm.cli.shared_flags import SELECTIONS
         from berm.workspace.options import Interface, Options
         from berm.workspace.workspace import Workspace
@@ -89,6 +89,8 @@ class Call:
         interface = Interface(
             listener=view.progress, running=view.progress, say=view.say, ask=ask, is_attended=os.isatty(0)
         )
+        if quiet:
+            interface = Interface(ask=ask)
         self._workspace = Workspace(
             os.getcwd(), Options(**options | chosen), interface, environment=self.environment, launcher=self.launcher
         )

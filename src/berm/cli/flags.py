@@ -68,12 +68,12 @@ class Flag:
 
 
 def refused(usage: str, reason: str) -> Flag:
-    """A peer's flag that Berm does not have. Turning such a switch off is harmless."""
+    """A peer's flag that Berm does not have. Leaving such a switch as it is by default is harmless."""
     flag = Flag(usage, "")
 
     def refuse(text: str) -> bool:
-        if flag.is_switch and not boolean(text):
-            return False
+        if flag.is_switch and boolean(text) == flag.default:
+            return bool(flag.default)
         raise usage_error(f"The option -{flag.name} is not supported", reason)
 
     flag.parse = refuse

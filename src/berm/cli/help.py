@@ -56,5 +56,7 @@ def _unknown(group: str, word: str) -> Exception:
     from berm.diagnostics import did_you_mean
 
     program = f"berm {group}".rstrip()
+    if reason := table.REFUSED.get(name := f"{group} {word}".lstrip()):
+        return usage_error(f'The command "{name}" is not supported', reason)
     hint = did_you_mean(word, table.subcommands(group))
     return usage_error("Unknown command", f'"{program}" has no command "{word}".{hint} See "{program} -help".')

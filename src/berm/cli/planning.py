@@ -7,7 +7,7 @@ from typing import Literal
 
 from berm.cli.call import Call
 from berm.cli.flags import Flag, boolean
-from berm.cli.shared_flags import INPUT, PARALLELISM, WRITING_STATE
+from berm.cli.shared_flags import INPUT, PARALLELISM, SHOW_SENSITIVE, WRITING_STATE
 from berm.cli.views import Operation, show_applied
 from berm.diagnostics import SourceFile, error
 from berm.model.address_parsing import parse_address, parse_target
@@ -49,6 +49,9 @@ AUTO_APPROVE = Flag("-auto-approve", "Do not ask for approval.")
 RUNNING = (
     Flag("-concise", "Show one line for each change."),
     Flag("-json", "Write a stream of JSON messages, and ask nothing."),
+    # It only narrows the warnings about deprecated variables and outputs. Berm shows them all.
+    Flag("-deprecation=SCOPE", ""),
+    SHOW_SENSITIVE,
     INPUT,
     PARALLELISM,
     *WRITING_STATE,

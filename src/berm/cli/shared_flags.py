@@ -1,12 +1,15 @@
 """The flags that several commands have. `Call.workspace` is what acts on them."""
 
-from berm.cli.flags import Flag, duration, positive
+from berm.cli.flags import Flag, duration, positive, refused
 
 EVERYWHERE = (
     Flag("-no-color", "Write no colour codes."),
     Flag("-compact-warnings", "Show only the summaries of warnings."),
     # It concerns only a backend that Berm refuses, but scripts pass it whatever the backend.
     Flag("-ignore-remote-version", ""),
+    # These only choose how OpenTofu folds like messages together.
+    Flag("-consolidate-warnings", ""),
+    Flag("-consolidate-errors", ""),
 )
 
 
@@ -32,6 +35,7 @@ LOCK_TIMEOUT = Flag("-lock-timeout=DURATION", "Wait this long for the lock, such
 LOCKING = (Flag("-lock=false", "Do not lock the state. Dangerous if others may use it meanwhile."), LOCK_TIMEOUT)
 INPUT = Flag("-input=false", "Never ask a question; fail instead.")
 PARALLELISM = Flag("-parallelism=N", "Make at most N provider calls at once (default 10).", positive, default=10)
+SHOW_SENSITIVE = refused("-show-sensitive", 'Berm prints no secret in a plan or an object. Use "berm show -json".')
 TEST_DIRECTORY = Flag("-test-directory=DIR", 'Also look for test files here (default "tests").', default="tests")
 STATE = Flag("-state=FILE", "With local state: read this file.")
 STATE_OUT = Flag("-state-out=FILE", "With local state: write this file instead of the one that was read.")

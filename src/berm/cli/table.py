@@ -36,6 +36,7 @@ COMMANDS = {
     "state rm": "Stop tracking objects, without deleting them",
     "state show": "Show one object in the state",
     "synth": "Print what manifests, charts and templates render to",
+    "state why": "Trace a planned change back to its cause",
     "taint": "Mark an object to be replaced",
     "test": "Run the test files",
     "untaint": "Take that mark off again",
@@ -46,6 +47,13 @@ COMMANDS = {
     "workspace select": "Select a workspace",
     "workspace show": "Show the selected workspace's name",
 }
+
+REFUSED = {
+    "query": "Berm does not run queries. Write import blocks for the objects that you want to manage.",
+    "stacks": "It drives a hosted service.",
+    "state identities": 'Identities are in the output of "berm state pull".',
+}
+"""The peers' commands that Berm does not have."""
 
 ALIASES = {"state ls": "state list", "state move": "state mv", "state remove": "state rm"}
 

@@ -135,6 +135,8 @@ class _Builder:
     ) -> tuple[Node, Node]:
         start = self._program.calls[called.path] = CallNode(config, f"module.{call.name}", call.span)
         start.called = called
+        if call.ignore_nested_deprecations:
+            self._linker.ignoring_deprecations.append(called.path)
         end = ModuleEndNode(config, f"module.{call.name} (all of it)", call.span)
         self._declare(self._program.nodes, start, self._call, call)
         self._program.nodes.append(end)
@@ -183,7 +185,11 @@ class _Builder:
 
     def _link_resource(self, node: ResourceNode, after: TriggerNode | None) -> None:
         with self._problems.collecting():
-            node.provider = self._provider(node.binding.address)
+            address = node.binding.address
+            if address.alias and address not in self._program.providers and not self._context.stand_in:
+                detail = f"The root module expects {address} from a caller. Add a provider block with that alias."
+                raise error("Provider configuration not present", detail, node.declaration.provider.span)
+            node.provider = self._provider(address)
             node.needs[node.provider] = None
             meta_schema = self._schemas[node.binding.address.source].meta()
             link_resource(self._linker, self._context, self._root, node, after, meta_schema)
@@ -223,14 +229,17 @@ class _Builder:
             node.expression = block.arguments.get(variable.name)
             if node.expression:
                 node.argument = self._linker.expression(node, call.config, node.expression, bound_by(block.repetition))
-                if variable.deprecated:
-                    self._problems.warn("Deprecated variable got a value", variable.deprecated, node.expression.span)
+                summary = "Deprecated variable got a value"
+                self._linker.deprecation(call.config, summary, variable.deprecated, node.expression.span)
 
     def _local(self, node: LocalNode, local: declared.Local) -> None:
         node.code = self._linker.expression(node, node.config, local.expression)
 
     def _output(self, node: OutputNode, output: declared.Output) -> None:
         node.declaration = output
+        if output.ephemeral and not node.config.path:
+            detail = "The root module's outputs are stored in the state, so only a called module's can be ephemeral."
+            self._problems.error("Ephemeral output not allowed", detail, output.span)
         node.code = self._linker.expression(node, node.config, output.expression)
         node.rules = self._linker.rules(node, output.preconditions) if output.preconditions else ()
         if output.depends_on:

@@ -40,16 +40,20 @@ class JsonStream(LineWriter):
     def version(self) -> None:
         """The first message of a stream."""
         peer = OPENTOFU_VERSION
-        self._send("version", f"Berm {VERSION}", berm=VERSION, terraform=peer, tofu=peer, ui="1.2")
+        self.send("version", f"Berm {VERSION}", berm=VERSION, terraform=peer, tofu=peer, ui="1.2")
 
     def log(self, message: str) -> None:
-        self._send("log", message)
+        self.send("log", message)
 
-    def diagnostics(self, diagnostics: Iterable[Diagnostic]) -> None:
+    def diagnostics(self, diagnostics: Iterable[Diagnostic], **place: str) -> None:
         for item in diagnostics:
             level = "error" if item.severity == "error" else "warn"
-            self._send(
-                "diagnostic", f"{item.severity.title()}: {item.summary}", level, diagnostic=diagnostic_json(item)
+            self.send(
+                "diagnostic",
+                f"{item.severity.title()}: {item.summary}",
+                level,
+                **place,
+                diagnostic=diagnostic_json(item),
             )
 
     def plan(self, plan: Plan) -> None:
@@ -57,13 +61,13 @@ class JsonStream(LineWriter):
         for change in plan.drift:
             if change.action != "no-op" or plan.options.mode == "refresh-only":
                 entry = _change(change)
-                self._send("resource_drift", f"{change.address}: Drift detected ({entry['action']})", change=entry)
+                self.send("resource_drift", f"{change.address}: Drift detected ({entry['action']})", change=entry)
         for change in filter(is_shown, plan.changes):
             entry = _change(change)
-            self._send("planned_change", f"{change.address}: Plan to {entry['action']}", change=entry)
+            self.send("planned_change", f"{change.address}: Plan to {entry['action']}", change=entry)
         for invocation in plan.invocations:
             entry = {"action_addr": _action(invocation.action)}
-            self._send("planned_action_invocation", f"planned action invocation: {invocation.action}", invocation=entry)
+            self.send("planned_action_invocation", f"planned action invocation: {invocation.action}", invocation=entry)
         for deferral in plan.deferred:
             self.log(f"{deferral.address}: Deferred: {deferral.reason}")
         self.summary(summarize(plan), "plan")
@@ -72,7 +76,7 @@ class JsonStream(LineWriter):
             for name, output in sorted(plan.outputs.items())
         }
         if outputs:
-            self._send("outputs", f"Outputs: {len(outputs)}", outputs=outputs)
+            self.send("outputs", f"Outputs: {len(outputs)}", outputs=outputs)
 
     def summary(self, summary: Summary, operation: Literal["plan", "apply", "destroy"]) -> None:
         changes = {
@@ -84,20 +88,20 @@ class JsonStream(LineWriter):
             "action_invocation": summary.invoke,
             "operation": operation,
         }
-        self._send("change_summary", summary.line(operation), changes=changes)
+        self.send("change_summary", summary.line(operation), changes=changes)
 
     def outputs(self, outputs: Mapping[str, StoredOutput]) -> None:
         entries = {name: output_entry(outputs[name]) for name in sorted(outputs)}
         for entry in entries.values():
             if entry["sensitive"]:
                 del entry["value"]
-        self._send("outputs", f"Outputs: {len(entries)}", outputs=entries)
+        self.send("outputs", f"Outputs: {len(entries)}", outputs=entries)
 
     def undone(self, undone: Iterable[Undone]) -> None:
         with self:
             for each in undone:
                 result = {"resource": _resource(each.address), "result": each.result, "reason": each.reason}
-                self._send("rollback_result", f"{each.address}: {each.result}", rollback=result)
+                self.send("rollback_result", f"{each.address}: {each.result}", rollback=result)
 
     def __call__(self, event: Event) -> None:
         if type(event) is StepStarted:
@@ -124,27 +128,27 @@ class JsonStream(LineWriter):
             hook = {"resource": _resource(event.address)}
             if family != "refresh":
                 hook["action"] = event.operation
-        self._send(f"{family}_{stage}", message, hook=hook | fields)
+        self.send(f"{family}_{stage}", message, hook=hook | fields)
 
     def _output(self, event: StepOutput) -> None:
         address, message = event.address, f"{event.address}: ({event.source}): {event.line}"
         if address.mode == "action":
-            self._send("action_progress", message, hook={"action": _action(address), "message": event.line})
+            self.send("action_progress", message, hook={"action": _action(address), "message": event.line})
             return
         hook = {"resource": _resource(address), "provisioner": event.source}
         if self._provisioners.get(address) != event.source:
             self._end_provisioner(address, failed=False)
             self._provisioners[address] = event.source
-            self._send("provision_start", progress.provisioning_line(event), hook=hook)
-        self._send("provision_progress", message, hook=hook | {"output": event.line})
+            self.send("provision_start", progress.provisioning_line(event), hook=hook)
+        self.send("provision_progress", message, hook=hook | {"output": event.line})
 
     def _end_provisioner(self, address: Address, failed: bool) -> None:
         if source := self._provisioners.pop(address, None):
             stage = "errored" if failed else "complete"
             hook = {"resource": _resource(address), "provisioner": source}
-            self._send(f"provision_{stage}", f"{address}: ({source}) Provisioning {stage}", hook=hook)
+            self.send(f"provision_{stage}", f"{address}: ({source}) Provisioning {stage}", hook=hook)
 
-    def _send(self, kind: str, text: str, level: str = "info", **fields: Any) -> None:
+    def send(self, kind: str, text: str, level: str = "info", **fields: Any) -> None:
         now = datetime.now().astimezone().isoformat(timespec="microseconds").replace("+00:00", "Z")
         message = {"@level": level, "@message": text, "@module": "berm.ui", "@timestamp": now, **fields, "type": kind}
         self.write_line(msgspec.json.encode(message).decode())

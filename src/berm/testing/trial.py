@@ -132,6 +132,11 @@ class Trial:
         module, mocked = self._configuration.module, {}
         bound = {binding.address for each in self._configuration.walk() for binding in each.bindings.values()}
         stored = {each.provider.unkeyed for each in self.store.state.objects.values()}
+        for address in bound:
+            names = [name for name, each in module.requirements.items() if each.source == address.source]
+            if address.alias and not address.module and all((n, address.alias) not in module.providers for n in names):
+                detail = f"The module expects {address}. Add a provider or mock_provider block, and pass it."
+                raise error("Provider configuration not present", detail, self.run.span)
         for (name, alias), provider in passed(file, self.run).items():
             if name not in module.requirements:
                 continue

@@ -12,14 +12,13 @@ from berm.install.files import explaining
 from berm.install.module_installer import ModuleInstaller
 from berm.install.provider_installer import install_providers
 from berm.model.addresses import ProviderSource
-from berm.model.declarations import Configuration
-from berm.sources.terraform import provider_requirements
 from berm.workspace.backend_settings import recorded
 from berm.workspace.directory import Directory
 from berm.workspace.migration import set_up_backend
 from berm.workspace.options import InitOptions
 from berm.workspace.places import data_directory
 from berm.workspace.storage import Storage, state_providers
+from berm.workspace.suite import Suite
 
 
 def initialize(directory: Directory, options: InitOptions) -> bool:
@@ -40,10 +39,10 @@ def initialize(directory: Directory, options: InitOptions) -> bool:
     informed.warnings = directory.warnings
     if options.get and informed.module.calls:
         say("\nUpgrading modules..." if options.upgrade else "\nInitializing modules...")
-    configuration = install_modules(informed, options.upgrade) if options.get else informed.configuration
+    requirements = install_modules(informed, options.upgrade) if options.get else Suite(informed).requirements()
     say("\nInitializing provider plugins...")
     installation = install_providers(
-        with_state_providers(provider_requirements(configuration), used),
+        with_state_providers(requirements, used),
         directory.root,
         directory.data,
         directory.cli_config,
@@ -59,9 +58,8 @@ def initialize(directory: Directory, options: InitOptions) -> bool:
     return True
 
 
-def install_modules(directory: Directory, upgrade: bool) -> Configuration:
-    if not directory.module.calls:
-        return directory.configuration
+def install_modules(directory: Directory, upgrade: bool) -> dict[ProviderSource, list[str]]:
+    """Those of the configuration and its tests. Gives the providers that they require."""
     installer = ModuleInstaller(
         directory.root,
         Path(data_directory(directory.environment)),
@@ -72,7 +70,7 @@ def install_modules(directory: Directory, upgrade: bool) -> Configuration:
         progress=directory.interface.say,
     )
     try:
-        return directory.load(installer.locate)
+        return Suite(directory, installer.locate).requirements()
     finally:
         directory.warnings += installer.finish()
 

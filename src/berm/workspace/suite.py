@@ -60,7 +60,9 @@ class Suite:
         chosen, directory = run.module, self.directory
         [place] = self._locate([ModuleRequest(_prefix(file, run), chosen.source, chosen.version, ".", chosen.span)])
         if place not in self._modules:
-            self._modules[place] = load_module(place, root=directory.root, default_registry=directory.default_registry)
+            self._modules[place] = load_module(
+                place, root=directory.root, default_registry=directory.default_registry, host=lambda: directory.host
+            )
         return self._modules[place]
 
     def configuration(
@@ -87,6 +89,7 @@ class Suite:
             variables=variables,
             workspace=self.directory.workspace_name,
             root_module=module,
+            host=lambda: self.directory.host,
         )
         used = {binding.address.source for each in configuration.walk() for binding in each.bindings.values()}
         for name in added:

@@ -15,7 +15,7 @@ from msgspec.structs import replace
 
 from berm.diagnostics import BermError, Diagnostic, error
 from berm.engine.context import Interrupt
-from berm.model.addresses import Address, ProviderSource
+from berm.model.addresses import Address, ProviderSource, Target
 from berm.model.declarations import Configuration
 from berm.model.plans import Plan, PlanOptions
 from berm.model.state import State
@@ -28,6 +28,7 @@ from berm.workspace.storage import Storage, rename_providers, state_providers
 
 if TYPE_CHECKING:
     from berm.hcl.ast import Expression
+    from berm.model.causes import Cause
     from berm.model.runs import Applied, RollbackPlan, Run
     from berm.model.schemas import Schemas
     from berm.providers.plugin.launch import Launcher
@@ -145,10 +146,11 @@ class Workspace:
         return runner.run(runner.engine.schemas(state))
 
     def provider_requirements(self) -> dict[ProviderSource, Sequence[str]]:
-        """The version constraints on every provider that the configuration or the state uses."""
+        """The version constraints on every provider that the configuration, its tests or the state use."""
         from berm.workspace.installation import with_state_providers
+        from berm.workspace.suite import Suite
 
-        return with_state_providers(self.directory.requirements, state_providers(self.engine_state()))
+        return with_state_providers(Suite(self.directory).requirements(), state_providers(self.engine_state()))
 
     def schema_documents(self) -> dict[ProviderSource, dict[str, Any]]:
         """As `providers schema -json` has them."""
@@ -160,7 +162,8 @@ class Workspace:
         try:
             runner = self.runner
             variables = self.directory.variables if self.directory.module.show else {}
-            return self._with_warnings(runner.run(runner.engine.validate(variables)))
+            found = runner.run(runner.engine.validate(variables))
+            return self._with_warnings([*found, *(runner.run(runner.validate_tests()) if tests else ())])
         except BermError as failure:
             return self._with_warnings(failure.diagnostics)
 
@@ -318,6 +321,13 @@ class Workspace:
         """Evaluates expressions in the root module, against the stored state."""
         runner = self.runner
         return runner.run(runner.engine.evaluator(self.engine_state(), self.directory.variables))
+
+    def explain(self, plan: Plan, target: Target) -> list[Cause]:
+        """Why the plan changes each object that the target names."""
+        from berm.engine.causes import explain
+
+        runner = self.runner
+        return explain(runner.run(runner.engine.program(plan.prior)), plan, target)
 
     def graph(self) -> dict[str, list[str]]:
         """What each declaration depends on."""

@@ -10,6 +10,7 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 
 from berm.cli.call import Call
+from berm.cli.flags import refused
 from berm.cli.shared_flags import READING_STATE
 from berm.diagnostics import BermError, SourceFile
 from berm.hcl import ast
@@ -19,7 +20,7 @@ from berm.values.core import Value, type_of
 from berm.values.types import COLLECTION_KINDS, Type
 
 OPERANDS = ""
-FLAGS = READING_STATE
+FLAGS = (refused("-plan", "The console evaluates against the state only."), *READING_STATE)
 
 
 def run(call: Call) -> int:

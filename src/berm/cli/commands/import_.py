@@ -4,11 +4,12 @@ An import block does the same as part of a plan that can be reviewed.
 """
 
 from berm.cli.call import Call
+from berm.cli.flags import refused
 from berm.cli.shared_flags import INPUT, PARALLELISM, WRITING_STATE
 from berm.model.address_parsing import parse_address
 
 OPERANDS = "ADDRESS ID"
-FLAGS = (INPUT, PARALLELISM, *WRITING_STATE)
+FLAGS = (refused("-config=DIR", 'Use "berm -chdir=DIR import".'), INPUT, PARALLELISM, *WRITING_STATE)
 
 
 def run(call: Call) -> int:

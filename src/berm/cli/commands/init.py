@@ -4,8 +4,8 @@ It is safe to run again at any time, and accepts what Terraform or OpenTofu has 
 """
 
 from berm.cli.call import Call
-from berm.cli.flags import Flag, one_of
-from berm.cli.shared_flags import INPUT, LOCKING, VARIABLES
+from berm.cli.flags import Flag, one_of, refused
+from berm.cli.shared_flags import INPUT, LOCKING, TEST_DIRECTORY, VARIABLES
 from berm.workspace.options import InitOptions
 
 OPERANDS = ""
@@ -21,6 +21,9 @@ FLAGS = (
     Flag("-lockfile=MODE", 'With "readonly", never change the lock file.', one_of("readonly", "")),
     Flag("-plugin-dir=DIR", "Install providers only from this directory.", repeats=True),
     Flag("-json", "Write a stream of JSON messages, and ask nothing."),
+    TEST_DIRECTORY,
+    refused("-enable-pluggable-state-storage-experiment", "State stores that providers supply are an experiment."),
+    refused("-create-default-workspace=BOOL", "It concerns only state stores that providers supply."),
     INPUT,
     *LOCKING,
     *VARIABLES,

@@ -1,19 +1,22 @@
 """Shows which providers each module requires, and which ones the state uses."""
 
 from berm.cli.call import Call
-from berm.cli.shared_flags import VARIABLES
+from berm.cli.shared_flags import TEST_DIRECTORY, VARIABLES
 from berm.cli.trees import Branch, draw
 from berm.model.declarations import Configuration
 from berm.workspace.storage import state_providers
+from berm.workspace.suite import Suite
 
 OPERANDS = ""
-FLAGS = VARIABLES
+FLAGS = (TEST_DIRECTORY, *VARIABLES)
 
 
 def run(call: Call) -> int:
     workspace = call.workspace()
     workspace.directory.require_configuration()
-    text = f"\nProviders required by configuration:\n.\n{draw(_branches(workspace.configuration))}"
+    helpers = {each.module.directory: each for each in Suite(workspace.directory).helper_configurations()}
+    tests = [(f"test module {directory}", _branches(each)) for directory, each in helpers.items()]
+    text = f"\nProviders required by configuration:\n.\n{draw([*_branches(workspace.configuration), *tests])}"
     if used := sorted(state_providers(workspace.state())):
         text += "\nProviders required by state:\n" + "".join(f"\n    provider[{source}]\n" for source in used)
     call.terminal.line(text)

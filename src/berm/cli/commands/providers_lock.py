@@ -2,7 +2,7 @@
 
 from berm.cli.call import Call
 from berm.cli.flags import Flag
-from berm.cli.shared_flags import VARIABLES
+from berm.cli.shared_flags import TEST_DIRECTORY, VARIABLES
 from berm.install.provider_commands import lock_providers
 from berm.model.address_parsing import parse_provider_source
 
@@ -11,6 +11,8 @@ FLAGS = (
     Flag("-platform=OS_ARCH", "Include this platform. The default is this machine's.", repeats=True),
     Flag("-fs-mirror=DIR", "Take the packages from this directory, not from their registries."),
     Flag("-net-mirror=URL", "Take them from this network mirror."),
+    Flag("-enable-plugin-cache", ""),  # It only saves downloads.
+    TEST_DIRECTORY,
     *VARIABLES,
 )
 

@@ -1,8 +1,8 @@
 """Shows a saved plan or a state file, or else the current state. With -json, sensitive values are in the clear."""
 
 from berm.cli.call import Call
-from berm.cli.flags import Flag
-from berm.cli.shared_flags import VARIABLES
+from berm.cli.flags import Flag, refused
+from berm.cli.shared_flags import SHOW_SENSITIVE, VARIABLES
 from berm.diagnostics import error
 from berm.model.plans import Plan
 from berm.model.state import State
@@ -14,6 +14,9 @@ FLAGS = (
     Flag("-plan=FILE", "Show this saved plan."),
     Flag("-state", "Show the current state."),
     Flag("-concise", "Show one line for each change of a plan."),
+    refused("-config", 'The configuration is in the output of "berm show -json PLAN".'),
+    refused("-module=DIR", 'The configuration is in the output of "berm show -json PLAN".'),
+    SHOW_SENSITIVE,
     *VARIABLES,
 )
 

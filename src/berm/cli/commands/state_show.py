@@ -1,14 +1,14 @@
 """Shows the attributes of one object in the state."""
 
 from berm.cli.call import Call
-from berm.cli.shared_flags import READING_STATE
+from berm.cli.shared_flags import READING_STATE, SHOW_SENSITIVE
 from berm.model.address_parsing import parse_address
 from berm.model.state import State
 from berm.report.state_views import render_object
 from berm.workspace import surgery
 
 OPERANDS = "ADDRESS"
-FLAGS = READING_STATE
+FLAGS = (SHOW_SENSITIVE, *READING_STATE)
 
 
 def run(call: Call) -> int:

@@ -13,7 +13,10 @@ _Available = dict[tuple[ProviderSource, str], ProviderBinding]
 
 def bind_providers(root: Configuration, default_registry: str, problems: Diagnostics) -> None:
     """Fill in `bindings` throughout the tree."""
-    _Binder(default_registry, problems).bind(root, {}, {}, None)
+    # Only a test can supply the root module's `configuration_aliases`, so it is the engine that misses them.
+    expected = [(each.source, alias) for each in root.module.requirements.values() for alias in each.aliases]
+    given = {(source, alias): ProviderBinding(ProviderAddress(source, (), alias)) for source, alias in expected}
+    _Binder(default_registry, problems).bind(root, given, {}, None)
 
 
 class _Binder:
