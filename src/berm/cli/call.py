@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from functools import cached_property
 
 from berm.cli.flags import Arguments, usage_error
@@ -15,6 +15,7 @@ if TYPE_CHECKING:
 
     from berm.cli.views import View
     from berm.providers.plugin.launch import Launcher
+    from berm.workspace.options import Options
     from berm.workspace.workspace import Workspace
 
 
@@ -26,6 +27,8 @@ class Call:
         """Where the user was, if `-chdir` has led elsewhere."""
         self.flags = Arguments((), (), "")
         self.launcher: Launcher | None = None
+        self.on_interrupt: Callable[[], bool] | None = None
+        """Stands in for `interrupt`, in a command that makes its own workspaces."""
         self._workspace: Workspace | None = None
 
     @property
@@ -60,13 +63,11 @@ class Call:
             pass
         raise usage_error("No approval", f"This needs approval, and there is no input. Pass {instead} to give it.")
 
-    def workspace(self, *, quiet: bool = False, **chosen: Any) -> Workspace:
-        """`chosen` are `Options` that win over the flags, and `quiet` shows no progress. `close` closes it."""
+    def options(self, **chosen: Any) -> Options:
         from berm.cli.shared_flags import SELECTIONS
-        from berm.workspace.options import Interface, Options
-        from berm.workspace.workspace import Workspace
+        from berm.workspace.options import Options
 
-        flags, view = self.flags, self.view
+        flags = self.flags
         given = dict(flags.given)
         names = {
             "parallelism": "parallelism",
@@ -85,6 +86,14 @@ class Call:
             "selections": {flag.name: given[flag.name] for flag in SELECTIONS if flag.name in given},
             "working_directory": self.started_in,
         }
+        return Options(**options | chosen)
+
+    def workspace(self, *, quiet: bool = False, **chosen: Any) -> Workspace:
+        """`chosen` are `Options` that win over the flags, and `quiet` shows no progress. `close` closes it."""
+        from berm.workspace.options import Interface
+        from berm.workspace.workspace import Workspace
+
+        view = self.view
         ask = self.terminal.ask if self.may_ask else None
         interface = Interface(
             listener=view.progress, running=view.progress, say=view.say, ask=ask, is_attended=os.isatty(0)
@@ -92,12 +101,14 @@ class Call:
         if quiet:
             interface = Interface(ask=ask)
         self._workspace = Workspace(
-            os.getcwd(), Options(**options | chosen), interface, environment=self.environment, launcher=self.launcher
+            os.getcwd(), self.options(**chosen), interface, environment=self.environment, launcher=self.launcher
         )
         return self._workspace
 
     def interrupt(self) -> bool:
         """False if nothing is running that would have to be wound down."""
+        if self.on_interrupt:
+            return self.on_interrupt()
         return self._workspace is not None and self._workspace.interrupt()
 
     def close(self) -> None:

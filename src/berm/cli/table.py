@@ -7,6 +7,7 @@ COMMANDS = {
     "apply": "Create or update infrastructure",
     "destroy": "Delete everything that the state tracks",
     "console": "Evaluate expressions interactively",
+    "drift": "Show what changed outside Berm",
     "fmt": "Rewrite files in the canonical style",
     "force-unlock": "Release a lock whose holder is gone",
     "get": "Install or update modules",
@@ -22,6 +23,11 @@ COMMANDS = {
     "providers lock": "Record checksums for other platforms in the lock file",
     "providers mirror": "Copy the required providers into a mirror",
     "providers schema": "Print the providers' schemas",
+    "reconcile": "Keep applying a directory or a git ref, and revert drift",
+    "reconcile approve": "Approve the plan that the reconciler waits with",
+    "reconcile resume": "Let a suspended reconciler carry on",
+    "reconcile status": "Show what the reconciler applied, and what it waits for",
+    "reconcile suspend": "Stop the reconciler from changing anything",
     "recover": "Settle creates that a crash left in doubt",
     "refresh": "Update the state to match the real objects",
     "rollback": "Put back what an apply changed",
@@ -57,7 +63,9 @@ REFUSED = {
 
 ALIASES = {"state ls": "state list", "state move": "state mv", "state remove": "state rm"}
 
-USING_PROVIDERS = frozenset({"validate", "plan", "apply", "destroy", "refresh", "import", "console", "rollback"})
+USING_PROVIDERS = frozenset(
+    {"drift", "validate", "plan", "apply", "destroy", "refresh", "import", "console", "rollback"}
+)
 """For these, providers are started before anything heavy is imported."""
 
 

@@ -6,7 +6,8 @@ import binascii
 import re
 import shlex
 import subprocess
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
 
 from berm.diagnostics import Diagnostic, error
@@ -28,7 +29,25 @@ def names_a_commit(url: str) -> bool:
     return bool(re.fullmatch(_COMMIT, take_parameters(url, "ref")[1].get("ref", "")))
 
 
-def clone(url: str, destination: Path, environment: Mapping[str, str]) -> None:
+def clone(url: str, destination: Path, environment: Mapping[str, str]) -> str:
+    """Returns the commit."""
+    with _prepared(url, destination, environment) as (git, url, ref, depth):
+        destination.mkdir()
+        _check_out(git, url, ref, [f"--depth={depth}"] if depth else [])
+        git.run("rev-parse", "HEAD")
+    remove(destination / ".git")
+    return git.output.strip()
+
+
+def advertised(url: str, directory: Path, environment: Mapping[str, str]) -> str:
+    """Text that changes when the URL's ref moves. It is empty for a commit, and for a ref that does not exist."""
+    with _prepared(url, directory, environment) as (git, url, ref, _):
+        git.run("ls-remote", "--", url, ref or "HEAD")
+    return git.output
+
+
+@contextmanager
+def _prepared(url: str, destination: Path, environment: Mapping[str, str]) -> Iterator[tuple[_Git, str, str, int]]:
     """The user's text reaches git only after `--`, as an option's value, or once it is known not to be an option."""
     url, parameters = take_parameters(url, "ref", "depth", "sshkey")
     ref, depth = parameters.get("ref", ""), parameters.get("depth", "")
@@ -45,9 +64,7 @@ def clone(url: str, destination: Path, environment: Mapping[str, str]) -> None:
             write_atomically(key_file, _decode_key(parameters["sshkey"]), 0o600)
             command = environment.get("GIT_SSH_COMMAND") or "ssh"
             environment["GIT_SSH_COMMAND"] = f"{command} -i {shlex.quote(str(key_file.absolute()))}"
-        destination.mkdir()
-        _check_out(_Git(destination, environment), url, ref, [f"--depth={depth}"] if int(depth or 0) else [])
-    remove(destination / ".git")
+        yield _Git(destination, environment), url, ref, int(depth or 0)
 
 
 def _check_out(git: _Git, url: str, ref: str, shallow: list[str]) -> None:
@@ -83,6 +100,8 @@ def _decode_key(text: str) -> bytes:
 class _Git:
     def __init__(self, directory: Path, environment: dict[str, str]) -> None:
         self.directory = directory
+        self.output = ""
+        """Of the last command."""
         self._environment = environment | {"LC_ALL": "C"}
 
     def run(self, *arguments: str, check: bool = True) -> bool:
@@ -97,6 +116,7 @@ class _Git:
             )
         except FileNotFoundError:
             raise error("Git is not installed", "This module is in a git repository. Put git on the PATH.") from None
+        self.output = result.stdout.decode(errors="replace")
         if result.returncode == 0:
             return True
         complaint = f"git {arguments[0]} failed: {redact(result.stderr.decode(errors='replace').strip())}"

@@ -53,6 +53,7 @@ class Directory:
         state_providers: Iterable[ProviderSource] = (),
     ) -> None:
         self.root = root
+        self.home = root / options.home
         self.environment = environment
         self.options = options
         self.interface = interface

@@ -34,6 +34,8 @@ class Options(Struct, frozen=True, kw_only=True):
     test_directory: str = "tests"
     working_directory: str = ""
     """`path.cwd`, if it is not the workspace's directory."""
+    home: str = ""
+    """Where local state and key files are kept, if the workspace's directory is a checkout that will be replaced."""
 
 
 class InitOptions(Struct, frozen=True, kw_only=True):

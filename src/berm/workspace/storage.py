@@ -51,7 +51,7 @@ class Storage:
             directory.module.encryption,
             evaluate=directory.evaluate_early,
             environment=directory.environment,
-            directory=directory.root,
+            directory=directory.home,
         )
 
     def read_state_file(self, data: bytes, name: str) -> State:
@@ -82,7 +82,7 @@ class Storage:
             backend or self.backend,
             workspace,
             cipher or self.encryption.state,
-            directory=self.directory.root,
+            directory=self.directory.home,
             history_limit=self.directory.settings.history,
         )
 
@@ -130,7 +130,8 @@ class Storage:
 
     def _connect(self, settings: BackendSettings) -> Backend:
         directory = self.directory
-        return open_backend(settings.type, settings.config, directory=directory.root, environment=directory.environment)
+        folder = directory.home if settings.type == "local" else directory.root
+        return open_backend(settings.type, settings.config, directory=folder, environment=directory.environment)
 
     def _announce_wait(self, holder: LockInfo) -> None:
         interface = self.directory.interface

@@ -1,0 +1,46 @@
+"""Shows what changed outside Berm, and exits with 2 if anything did. It takes no lock and writes nothing."""
+
+from berm.cli.call import Call
+from berm.cli.flags import Flag
+from berm.cli.planning import TARGETING, plan_options
+from berm.cli.shared_flags import INPUT, PARALLELISM, READING_STATE
+from berm.diagnostics import BermError, error
+from berm.reconcile.drift import find_drift
+from berm.reconcile.drift_report import drift_json, render_drift
+
+OPERANDS = ""
+FLAGS = (
+    Flag("-all", "Also report changes to attributes that the configuration does not set, or ignores."),
+    Flag("-json", "Write one JSON document, and ask nothing."),
+    *TARGETING,
+    INPUT,
+    PARALLELISM,
+    *READING_STATE,
+)
+
+
+def run(call: Call) -> int:
+    try:
+        return _report(call)
+    except BermError as failure:
+        if not call.flags["json"]:
+            raise
+        call.terminal.write(drift_json([], [], failure.diagnostics))
+        return 1
+
+
+def _report(call: Call) -> int:
+    workspace = call.workspace(quiet=True, lock=False)
+    plan = workspace.plan(plan_options(call))
+    if plan.errored:
+        raise BermError(*plan.diagnostics)
+    if not plan.base.lineage:
+        raise error("No state", "Nothing has been applied here, so nothing can be compared. Check the backend.")
+    drifted = find_drift(plan, workspace.configuration, everything=call.flags["all"])
+    unchecked = [each.address for each in plan.deferred]
+    if call.flags["json"]:
+        call.terminal.write(drift_json(drifted, unchecked, plan.diagnostics))
+    else:
+        call.view.diagnostics(plan.diagnostics)
+        call.terminal.write(render_drift(drifted, unchecked, color=call.terminal.color))
+    return 2 if drifted else 0
