@@ -223,7 +223,10 @@ def _interpreted(call: Call, reply: Reply) -> Result:
             faults.append(BadValue("it should be gone now, but was returned"))
         elif not reply.legacy:
             faults += departures(call.planned.value, value)
-        like = replace(call.like, tainted=True) if call.action == "create" and (faults or reply.failed) else call.like
+        like = call.like
+        if faults or reply.failed:
+            # It may still rely on what it did before.
+            like = call.before.stored if call.before else replace(like, tainted=True)
         identity = call.planned.identity if reply.remote.identity is None else reply.remote.identity
         remote = Remote(value, reply.remote.private, identity if identity and is_wholly_known(identity) else None)
         live = live_object(call.schema, remote, call.sensitive, like)

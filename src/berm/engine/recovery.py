@@ -15,12 +15,12 @@ from berm.engine.lookups import Lookups
 from berm.engine.pool import Pool
 from berm.engine.refresh import read_live, schema_for, upgraded
 from berm.engine.scheduler import Skip
-from berm.engine.undo.rules import attributes_of
+from berm.engine.undo.rules import attributes_of, fingerprint
 from berm.lang.explain import describe
 from berm.model.addresses import ProviderAddress
 from berm.model.schemas import Schemas
 from berm.model.sensitive_paths import decode_sensitive_paths
-from berm.model.state import Intent, Outcome, State
+from berm.model.state import Intent, Outcome, State, StoredObject
 from berm.values.core import BadValue, is_null
 from berm.values.marks import mark_paths
 
@@ -61,11 +61,18 @@ async def adopt_proven(
             seen = await lookups.look(await pool.configured(owner), owner, schema, address.type, facts, planned)
         except (BermError, BadValue, Skip):
             continue
-        if seen.found and adopt(state, schemas, intent, seen.found, tainted=not facts.self_completing):
+        if seen.found is None or _is_tracked(state, address.type, seen.found.stored):
+            continue  # What has its name now may have been made since, under another address.
+        if adopt(state, schemas, intent, seen.found, tainted=not facts.self_completing):
             detail = f"{address} was being created when an apply was cut off. It exists, and is now tracked"
             detail += "." if facts.self_completing else " as tainted."
             notes.append(warning("Recovered an interrupted create", detail))
     return notes
+
+
+def _is_tracked(state: State, type_name: str, found: StoredObject) -> bool:
+    others = (stored for address, stored in state.objects.items() if address.type == type_name)
+    return fingerprint(found) is not None and fingerprint(found) in map(fingerprint, others)
 
 
 def adopt(state: State, schemas: Schemas, intent: Intent, found: Live, tainted: bool) -> bool:

@@ -66,7 +66,7 @@ def _created(journal: Journal, version: Version) -> dict[Address, StoredObject]:
             creates = bool(outcome.settles) and actions.get(outcome.settles, "create") == "create"
             earlier = [created.pop(address) for address, _ in outcome.writes if address in created]
             for address, stored in outcome.writes:
-                if stored and (earlier or (creates and not address.deposed)):
+                if stored and (earlier or (creates and address == outcome.writes[-1][0])):
                     created[address] = stored
     return created
 

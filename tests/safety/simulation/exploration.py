@@ -111,7 +111,7 @@ class Exploration:
             # A state that could not be stored is in errored.tfstate.
             reported = Picture(world, applied.state) if disturbed else now
             promises.check_report(before, reported, applied.rollback, self._moves)
-            promises.check_upstream(before, reported)
+            promises.check_upstream(before, reported, world)
         elif applied.failed and applied.run_id and not disturbed:
             promises.check_untouched(before, now)
         return now

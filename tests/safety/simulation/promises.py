@@ -70,6 +70,7 @@ def check_report(before, now, undone, moves):
     results = {original(each.address): each.result for each in undone} | results
     current = {original(address): address for address in now.stored if not address.deposed}
     new_ids = {old["id"]: now.stored[current[a]]["id"] for a, old in before.stored.items() if a in current}
+    waiting = [values["id"] for address, values in now.stored.items() if address.deposed]
     for address in {*before.stored, *map(original, now.stored)}:
         result = results.get(address)
         if result not in _PUT_BACK:
@@ -86,7 +87,9 @@ def check_report(before, now, undone, moves):
             allowed = [old]
             if name in ("parent", "link") and old:
                 still_there = old in now.cloud or old not in before.cloud
-                allowed = [new_ids.get(old, old)] + [old] * (still_there or not result or address.type == "sim_random")
+                allowed = [new_ids.get(old, old), *waiting] + [old] * (
+                    still_there or not result or address.type == "sim_random"
+                )
             assert found.get(name) in allowed, said
         if address.type == "sim_pet":
             assert found["born"] == was["born"], f"{address} has lost its data"
@@ -94,10 +97,13 @@ def check_report(before, now, undone, moves):
         assert now.cloud[id] == before.cloud[id], f"{id} was someone else's, and is changed"
 
 
-def check_upstream(before, now):
+def check_upstream(before, now, world):
     """A new value that something still holds is still known where it came from."""
     old = {values.get(name) for values in (*before.cloud.values(), *before.stored.values()) for name in _HELD}
     sources = {values["value"] for values in (*now.cloud.values(), *now.stored.values())}
+    if world.undo_began is not None and max(world.faults, default=-1) >= world.undo_began:
+        # What replaced an object delete-first has to go before its dependents can return, and their undo may fail.
+        sources |= {gone["value"] for gone in world.deleted_by_undo}
     for id, found in now.cloud.items():
         for name in _HELD[1:]:
             assert found.get(name) in {None, *old, *sources}, f"{id} keeps the {name} {found[name]}, which is lost"
@@ -112,7 +118,7 @@ def check_converges(before, world, configuration):
     now = Picture(world)
     for intent in plan.prior.doubts.values():
         if intent.action == "create":
-            world.recover(configuration, intent.address, next(iter(now.candidates(intent)), None))
+            world.recover(configuration, intent.address.with_deposed(""), next(iter(now.candidates(intent)), None))
             plan = None
     if _untaint_unreplaceable(world, configuration, plan):
         plan = None

@@ -72,7 +72,7 @@ class Decisions:
             return _left(step, Undo("none", f"its {doubt.action} is in doubt: {advice}"))
         before, after = self._attributes(effect.before), self._attributes(effect.after)
         is_waiting = old != address and old in self._state.objects
-        is_new = bool(current and effect.after and (is_waiting or self._is_after(effect, current)))
+        is_new = bool(effect.after and (is_waiting or (current and self._is_after(effect, current))))
         gives_back = rules.took_over(effect, facts, after)
         judged = effect if is_waiting else replace(effect, deposed="")
         blocked = rules.obstacle(judged, facts, before, self._attributes(effect.planned) or after if current else {})
@@ -83,6 +83,8 @@ class Decisions:
             if not is_new:
                 return _left(step, Undo("none", "it has been replaced since")) if current else None
             step.how = "revert" if gives_back else "remove"
+        elif current is None and is_waiting:
+            return replace(step, how="remove")  # Only the old object's place is left to give back.
         elif current is None:
             step.how = "restore" if effect.action == "forget" else "recreate"
         elif is_new:
@@ -209,14 +211,16 @@ class Decisions:
         """Objects that the apply never reached, but that point at one which will come back under a new id."""
         returning = self._old_identifiers("recreate", "replace", "revert", "remove")
         names = {address.declaration for address in returning.values()}
+        planned = {effect.address for effect in self._run.effects if effect.action == "update"}
         for address, stored in self._state.objects.items() if returning else ():
-            follows = address not in self._steps and not address.deposed and not names.isdisjoint(stored.dependencies)
-            if follows and (owner := self._mentioned(stored, returning)):
+            if address in self._steps or address.deposed or names.isdisjoint(stored.dependencies):
+                continue
+            if address in planned or self._mentioned(stored, returning):
                 yield UndoStep(
                     effect=Effect(address=address, action="no-op", before=stored, after=stored),
                     how="restore" if self._facts(address, stored).state_only else "revert",
                     current=stored,
-                    undo=Undo("full", f"it follows {owner} to its new id"),
+                    undo=Undo("full", "it follows what it refers to, if that gets a new id"),
                 )
 
 

@@ -59,13 +59,8 @@ def net_effects(run: Run, state: State) -> list[Effect]:
     effects = _merged(effect for effect in run.effects if effect.started and effect.action != "no-op")
     for address, stored in state.objects.items():
         effect = effects.get(address.with_deposed("")) if address.deposed and address not in effects else None
-        if effect is None:
-            continue
-        if _is_same(stored, effect.before):
-            effects[effect.address] = replace(effect, deposed=address.deposed)
-        elif _is_same(stored, effect.after):
-            # A rollback has made the old object again, and has yet to delete this one.
-            effects[address] = replace(effect, address=address, action="create", before=None, deposed="")
+        if effect and _is_same(stored, effect.before):
+            effects[effect.address] = replace(effect, deposed=address.deposed)  # An adoption picks its own key.
     for address, effect in effects.items():
         current = state.objects.get(address)
         if effect.planned and current and not effect.after and _fulfils(current, effect):

@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Hashable, Sequence
 from functools import partial
 
 from msgspec.structs import replace
 
 from berm.diagnostics import BermError, Diagnostics, error
-from berm.engine.applying import new_deposed_key
 from berm.engine.context import Context
 from berm.engine.instances import Live, display_id, report
 from berm.engine.knowledge.facts import Knowledge
@@ -27,8 +26,11 @@ from berm.model.providers import Provider
 from berm.model.runs import Counts, Run, Undone, UndoStep
 from berm.model.schemas import ResourceSchema, Schemas
 from berm.model.state import StoredObject
-from berm.values.core import Value
+from berm.values.core import Value, is_null
 from berm.values.json_codec import to_json
+
+# Dependents follow a generated address or key as they do an id, but a short value could be theirs by chance.
+_SHORTEST_FOLLOWED = 8
 
 
 class Rollback:
@@ -47,9 +49,8 @@ class Rollback:
         self._results: dict[Address, Undone] = {}
         self._new_ids: dict[str, dict[str, str]] = {}
         """For each resource that came back as another object, what its old identifiers have become."""
-        self._recreated: list[tuple[UndoStep, Value]] = []
-        self._set_aside: dict[Address, str] = {}
-        self._made_by_apply: dict[tuple[str, str], Address] = {}
+        self._returned: list[UndoStep] = []
+        self._made_by_apply: dict[tuple[str, Hashable], Address] = {}
 
     async def run(self, run: Run, steps: Sequence[UndoStep]) -> list[Undone]:
         def halted() -> object:
@@ -63,20 +64,27 @@ class Rollback:
                 )
             else:
                 self._results[address] = Undone(address, "left", "the rollback was stopped before it got here")
-            if step.how == "revert" and step.effect.action not in ("update", "create", "no-op"):
-                self._note_new_ids(address, attributes_of(step.effect.before), attributes_of(step.current))
-            elif step.current and type(id := attributes_of(step.current).get("id")) is str:
-                self._made_by_apply[address.type, id] = address
+            if successor := self._made_again(step):
+                self._note_new_ids(step, successor)
+            if step.current and step.effect.action == "create" and (known_as := rules.fingerprint(step.current)):
+                self._made_by_apply[address.type, known_as] = address
         sequence = UndoSequence(steps, self._perform, self._blocked)
         self._context.listener(RollbackStarted(sum(step.how not in ("leave", "restore") for step in steps)))
         limits = {name: each.concurrency for name, each in self._context.settings.types.items() if each.concurrency}
         scheduler = Scheduler(self._context.parallelism, self._warnings, halted, limits, self._context.self_paced)
         await scheduler.run(sequence.tasks)
         # Last of all, since removing a new object can take an old one with it.
-        scheduler.when_idle(("", partial(self._confirm_recreated, *each)) for each in self._recreated)
+        scheduler.when_idle(("", partial(self._confirm_returned, step)) for step in self._returned)
         await scheduler.run(())
         self._undo_bookkeeping(run)
         return sorted(self._results.values(), key=lambda each: each.address.sort_key())
+
+    def _made_again(self, step: UndoStep) -> StoredObject | None:
+        """What an earlier attempt at this rollback may have made in place of a deleted object."""
+        effect = step.effect
+        if step.how == "remove" and effect.deposed:
+            return self._objects.get(effect.address.with_deposed(effect.deposed))
+        return step.current if step.how == "revert" and effect.action not in ("update", "create", "no-op") else None
 
     def _blocked(self, step: UndoStep, cause: UndoStep) -> None:
         self._result(step, "left", f"it could be undone only after {cause.effect.address}, which was not")
@@ -112,7 +120,8 @@ class Rollback:
         )
         try:
             result = await self._operations.perform(provider, call)
-            report(result.diagnostics, self._warnings)
+            if result.live or call.action != "delete":  # Gone is gone, whatever the provider said.
+                report(result.diagnostics, self._warnings)
         except BermError:
             self._operations.end(call.address, failed=True)
             raise
@@ -125,19 +134,26 @@ class Rollback:
     def _ids_for(self, stored: StoredObject) -> dict[str, str]:
         return {old: new for name in stored.dependencies for old, new in self._new_ids.get(name, {}).items()}
 
-    def _note_new_ids(self, address: Address, old: Value, new: Value) -> None:
-        pairs = ((old.get(name), new.get(name)) for name in rules.IDENTIFIERS)
-        changed = {
-            before: after
-            for before, after in pairs
-            if type(before) is str is type(after) and before and before != after
-        }
-        self._new_ids.setdefault(address.declaration, {}).update(changed)
+    def _note_new_ids(self, step: UndoStep, successor: StoredObject) -> None:
+        address, stored = step.effect.address, step.effect.before
+        assert stored
+        schema = self._schemas[stored.provider.source].resource(address.mode, address.type)
+        generated = set(schema.block.attributes) - set(settable(schema.block)) if schema else set()
+        old, new = attributes_of(stored), attributes_of(successor)
+        found = self._new_ids.setdefault(address.declaration, {})
+        for name in (*sorted(generated), *rules.IDENTIFIERS):
+            before, after = old.get(name), new.get(name)
+            shortest = 1 if name in rules.IDENTIFIERS else _SHORTEST_FOLLOWED
+            if type(before) is str is type(after) and len(before) >= shortest and before != after:
+                found[before] = after
 
     def _restore(self, step: UndoStep) -> None:
         effect, earlier = step.effect, step.effect.before
         if earlier and (new_ids := self._ids_for(earlier)):
             earlier = replace(earlier, attributes=to_json(substituted(attributes_of(earlier), new_ids)))
+        if effect.action == "no-op" and attributes_of(earlier) == attributes_of(effect.before):
+            del self._results[effect.address]
+            return
         leftover = [(effect.address.with_deposed(effect.deposed), None)] if effect.deposed else []
         self._operations.write((effect.address, earlier), *leftover)
         self._result(step, "restored" if earlier else "removed")
@@ -149,30 +165,30 @@ class Rollback:
         return provider, schema, live
 
     async def _revert(self, step: UndoStep) -> bool:
-        effect, address = step.effect, step.effect.address
+        effect = step.effect
         if effect.action == "create":
-            return await self._give_back(step, address)
+            return await self._give_back(step)
         assert effect.before
-        reverted = await self._put_back(step, address, effect.before)
+        reverted = await self._put_back(step, effect.before)
         if reverted is None and effect.action not in ("update", "no-op") and not step.pet:
             return await self._recreate(step)
         if reverted is None:
             raise error("It no longer exists")
         return reverted
 
-    async def _give_back(self, step: UndoStep, address: Address, reinstates: str = "") -> bool:
+    async def _give_back(self, step: UndoStep, reinstates: str = "") -> bool:
         """An object that a create only took over was nobody's to manage before."""
         assert step.effect.overwrote
-        reverted = await self._put_back(step, address, step.effect.overwrote)
+        reverted = await self._put_back(step, step.effect.overwrote)
         if reverted is None:
             raise error("It no longer exists")
         if reverted:
-            self._operations.write(*self._operations.removal(address, reinstates))
+            self._operations.write(*self._operations.removal(step.effect.address, reinstates))
         return reverted
 
-    async def _put_back(self, step: UndoStep, address: Address, stored: StoredObject) -> bool | None:
-        """Give the object at `address` the values of `stored`. None if it is gone."""
-        effect = step.effect
+    async def _put_back(self, step: UndoStep, stored: StoredObject) -> bool | None:
+        """Give the object the values of `stored`. None if it is gone."""
+        effect, address = step.effect, step.effect.address
         provider, schema, current = await self._read(address)
         if current is None:
             return None
@@ -187,10 +203,17 @@ class Rollback:
             is_update = effect.action == "update"
             sent = rules.changed_attributes(attributes_of(stored), attributes_of(effect.planned)) if is_update else ()
             names = [name for name in names if name not in mirrors or name in sent]
+        if stored is effect.overwrote:
+            # An import leaves out what is only an instruction to the provider, such as `allow_overwrite`.
+            names = [name for name in names if name not in schema.block.computed or not is_null(target[name])]
         names = differing(schema.block, target, since.remote.value, names)
         if differing(schema.block, target, current.remote.value, names):
             if call := await plan_revert(provider, address, schema, current, earlier, target, names):
-                await self._call(provider, replace(call, like=current.stored))
+                # Until it is known to be back, it may rely on either its old or its new dependencies.
+                either = tuple(sorted({*stored.dependencies, *current.stored.dependencies}))
+                like = replace(current.stored, dependencies=either)
+                self._operations.write((address, like))
+                await self._call(provider, replace(call, like=like, before=replace(current, stored=like)))
                 current = (await self._read(address))[2]
             if current is None:
                 return None
@@ -206,8 +229,6 @@ class Rollback:
             create_before_destroy=stored.create_before_destroy,
         )
         self._operations.write((address, restored))
-        if restored.tainted and stored is effect.before and not stored.tainted:
-            self._result(step, "partial", "it was not finished when it was made again, so it is tainted")
         return True
 
     def _compare(
@@ -228,71 +249,73 @@ class Rollback:
             for n in settable(schema.block)
             if any(old in text for text in rules.strings_in(target[n]) for old in old_ids)
         ]
-        if stale:
+        if live.stored.tainted and earlier is step.effect.before and not earlier.tainted:
+            self._result(step, "partial", "making it again was cut short, so it is tainted")
+        elif stale:
             self._result(step, "partial", f"{', '.join(stale)} may still mention an id that has changed")
         else:
             self._result(step, "restored")
         return True
 
     async def _remove(self, step: UndoStep) -> bool:
-        effect = step.effect
-        address = effect.address.with_deposed(self._set_aside.get(effect.address, effect.address.deposed))
-        reinstates = effect.deposed if step.how == "remove" else ""
-        stored = self._objects[address]
-        facts = self._knowledge.of(stored.provider.source, address.type)
-        if rules.took_over(effect, facts, attributes_of(effect.after)):
-            unfinished = self._results[effect.address]
-            if not await self._give_back(step, address, reinstates):
+        effect, address = step.effect, step.effect.address
+        reinstates = effect.deposed if address.with_deposed(effect.deposed) in self._objects else ""
+        stored = self._objects.get(address)
+        if stored is None:
+            self._operations.write(*self._operations.removal(address, reinstates))
+        elif rules.took_over(effect, self._knowledge.of(stored.provider.source, address.type), attributes_of(stored)):
+            if not await self._give_back(step, reinstates):
                 return False
-            self._results[effect.address] = unfinished
         else:
             provider, schema, live = await self._open(address, stored)
             await self._call(provider, replace(deletion(address, schema, live, stored.private), reinstates=reinstates))
         if reinstates:
-            found = (await self._read(address))[2]
-            self._result(step, *(("restored",) if found else ("left", "the old object no longer exists")))
+            self._await_reading(step)
         elif step.how == "remove":
             self._result(step, "removed")
+        else:
+            self._result(step, "left", "the new object is gone, but the old one has not been made again")
         return True
 
     async def _recreate(self, step: UndoStep) -> bool:
+        """Beside a new object, the old one returns as deposed: stopping there leaves what the apply itself could."""
         address, stored = step.effect.address, step.effect.before
         assert stored
         provider, schema, earlier = await self._open(address, stored)
         target = substituted(earlier.remote.value, self._ids_for(stored))
-        heir = self._made_by_apply.get((address.type, str(target.get("id"))), address)
-        if heir != address and heir in self._objects:
+        heir = self._made_by_apply.get((address.type, rules.fingerprint(stored)))
+        if heir and heir in self._objects:
             raise error(f"It is now managed as {heir}")
         facts = self._knowledge.of(stored.provider.source, address.type)
-        call = await plan_recreate(provider, address, schema, earlier, target, facts.mirrors)
+        place = address.with_deposed(step.effect.deposed) if address in self._objects else address
+        call = await plan_recreate(provider, place, schema, earlier, target, facts.mirrors)
         seen = await self._lookups.look(provider, stored.provider, schema, address.type, facts, call.planned.value)
-        if address in self._objects:
-            self._set_aside[address] = new_deposed_key()
-        live = await self._call(
-            provider, replace(call, deposes=self._set_aside.get(address, ""), absent_before=seen.absent)
-        )
+        live = await self._call(provider, replace(call, absent_before=seen.absent))
         assert live
-        self._note_new_ids(address, earlier.remote.value, live.remote.value)
-        self._result(step, "partial", "it was made again, but not read back")
-        self._recreated.append((step, target))
+        self._note_new_ids(step, live.stored)
+        if not place.deposed:
+            self._await_reading(step)
         return True
 
-    async def _confirm_recreated(self, step: UndoStep, target: Value) -> None:
+    def _await_reading(self, step: UndoStep) -> None:
+        self._result(step, "partial", "it is back, but could not be read")
+        self._returned.append(step)
+
+    async def _confirm_returned(self, step: UndoStep) -> None:
         address, stored = step.effect.address, step.effect.before
         assert stored
-        if self._results[address].result == "left":
-            return
         try:
             _, schema, live = await self._read(address)
+            earlier = (await self._open(address, stored))[2]
         except (BermError, Skip):
             return
         if live is None:
-            self._result(step, "left", "it was made again, but is gone once more")
+            self._result(step, "left", "the old object no longer exists")
             return
         mirrors = self._knowledge.of(stored.provider.source, address.type).mirrors
         names = [name for name in settable(schema.block) if name not in mirrors]
-        self._compare(step, schema, target, live, names, stored)
-        old_id, new_id = display_id(attributes_of(stored)), display_id(live.value)
+        self._compare(step, schema, substituted(earlier.remote.value, self._ids_for(stored)), live, names, stored)
+        old_id, new_id = display_id(earlier.value), display_id(live.value)
         if self._results[address].result == "restored" and new_id and old_id != new_id:
             self._result(step, "restored", f"as a new object, {new_id}")
 

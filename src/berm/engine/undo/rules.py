@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Hashable, Iterator, Mapping
 
 from berm.engine.knowledge.facts import Facts
 from berm.model.plans import Undo
@@ -114,6 +114,12 @@ def changed_attributes(before: Attributes, after: Attributes) -> set[str]:
 
 def identifiers(attributes: Attributes) -> set[str]:
     return {value for name in IDENTIFIERS if type(value := attributes.get(name)) is str and value}
+
+
+def fingerprint(stored: StoredObject) -> Hashable | None:
+    """Equal for two records, of one type, of the same object. None if it has nothing to be known by."""
+    names = identifiers(attributes_of(stored))
+    return (stored.provider, frozenset(names)) if names else None
 
 
 def strings_in(value: Value) -> Iterator[str]:

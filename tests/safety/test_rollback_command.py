@@ -1,0 +1,81 @@
+"""When a rollback happens, and how far back it goes, with resources that need no server."""
+
+import re
+
+from tools.rollback_corpus.failure import failing_last
+
+
+def note(text, name="note"):
+    return f'resource "local_file" "{name}" {{\n filename = "{name}.txt"\n content = "{text}"\n}}\n'
+
+
+def rounds(text, later):
+    """The second resource's keys are known only once the first has been applied."""
+    return f"""{note(text)}
+        resource "terraform_data" "keys" {{ input = ["a"] }}
+        resource "terraform_data" "each" {{
+          for_each = toset(terraform_data.keys.output)
+          {later}
+        }}
+    """
+
+
+def test_a_first_apply_is_kept_until_asked(stack, tmp_path):
+    assert stack.fail(note("first")) == {}
+    (run_id,) = re.findall(r"berm rollback (\S+)", stack.output)
+    assert stack.roll_back(run_id) == {"local_file.note": "removed"}
+    assert not (tmp_path / "note.txt").exists()
+
+
+def test_rollback_can_be_turned_off_and_asked_for_again_and_again(stack, tmp_path):
+    stack.apply(note("first") + 'output "version" { value = 1 }')
+    stack.apply(note("second") + 'output "version" { value = 2 }')
+    assert stack.fail(note("third"), "-rollback=false") == {}
+    for expected, version in (("second", 2), ("first", 1)):
+        assert stack.roll_back() == {"local_file.note": "restored"}
+        assert (tmp_path / "note.txt").read_text() == expected
+        assert stack.berm.outputs() == {"version": version}
+
+
+def test_moves_imports_and_forgetting_are_undone(stack):
+    old = note("first") + 'resource "terraform_data" "old" {}\nresource "terraform_data" "forgotten" {}\n'
+    stack.apply(old)
+    before = stack.objects()
+    stack.fail(f"""{note("second")}
+        resource "terraform_data" "new" {{}}
+        resource "terraform_data" "imported" {{}}
+        moved {{
+          from = terraform_data.old
+          to   = terraform_data.new
+        }}
+        import {{
+          to = terraform_data.imported
+          id = "theirs"
+        }}
+        removed {{
+          from = terraform_data.forgotten
+          lifecycle {{ destroy = false }}
+        }}
+    """)
+    assert stack.objects() == before
+
+
+def test_a_failure_in_a_later_round_undoes_the_earlier_ones(stack, tmp_path):
+    stack.apply(note("first"))
+    results = stack.apply(rounds("second", "") + failing_last(["terraform_data.each"]), status=1)
+    assert results == {
+        "local_file.note": "restored",
+        "terraform_data.keys": "removed",
+        'terraform_data.each["a"]': "removed",
+    }
+    assert (tmp_path / "note.txt").read_text() == "first"
+    history = stack.berm.json("history", "-json")["history"]
+    assert [each["status"] for each in history] == ["rolled back", "succeeded"]
+
+
+def test_a_later_round_that_cannot_be_planned_undoes_the_earlier_ones(stack, tmp_path):
+    stack.apply(note("first"))
+    results = stack.apply(rounds("second", "input = tonumber(each.key)"), status=1)
+    assert results == {"local_file.note": "restored", "terraform_data.keys": "removed"}
+    assert "tonumber" in stack.output
+    stack.assert_is(note("first"))
