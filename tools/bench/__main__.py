@@ -11,13 +11,29 @@ from tests.lab.aws import run_moto
 from tests.lab.commands import Command
 from tools import corpus
 from tools.bench import table
-from tools.bench.lifecycle import STEPS, Conditions, Workload, run_lifecycle
+from tools.bench.lifecycle import FLOOR, STEPS, Conditions, Workload, run_lifecycle
 from tools.bench.measure import Caps, Failure
 from tools.bench.shapes import SHAPES, write_shape
 from tools.configurations import network_regions
 from tools.scratch_lab import open_lab
 
 TOOLS = ("berm", "tofu", "terraform")
+BUCKET = "bench"
+S3_BACKEND = f"""\
+terraform {{
+  backend "s3" {{
+    bucket         = "{BUCKET}"
+    key            = "state"
+    use_lockfile   = true
+    use_path_style = true
+  }}
+}}
+"""
+ENCRYPTION = """\
+key_provider "pbkdf2" "bench" { passphrase = "a passphrase for the benchmark" }
+method "aes_gcm" "bench" { keys = key_provider.pbkdf2.bench }
+state { method = method.aes_gcm.bench }
+"""
 MAIN_STEPS = ("plan", "apply", "no-op", "destroy")
 
 
@@ -27,7 +43,9 @@ def parse_options():
     add("--shapes", nargs="+", choices=SHAPES, help="default: all, unless real configurations are named")
     add("--sizes", nargs="+", type=_positive, default=[10, 1000], help="instances in a shape (default: 10 1000)")
     add("--steps", nargs="+", choices=[*STEPS, "all"], default=MAIN_STEPS, help=f"default: {' '.join(MAIN_STEPS)}")
-    add("--tools", nargs="+", choices=TOOLS, default=TOOLS, help="default: all")
+    add("--tools", nargs="+", choices=[*TOOLS, FLOOR], default=TOOLS, help="default: all but the floor")
+    add("--state", choices=("local", "s3"), default="local", help="where generated shapes keep it (s3 is on moto)")
+    add("--encrypted", action="store_true", help="with OpenTofu's encryption; Terraform has none, and is left out")
     add("--directories", nargs="+", type=Path, default=[], metavar="DIR", help="real configurations, run on moto")
     corpus.add_options(parser)
     add("--repeat", type=_positive, default=3, help="runs of each cell (default: 3)")
@@ -36,6 +54,7 @@ def parse_options():
     add("--max-seconds", type=float, default=300, help="stop a command after this long (default: 300)")
     add("--max-megabytes", type=float, default=8000, help="or when it and its providers hold this much (default: 8000)")
     options = parser.parse_args()
+    options.tools = [name for name in options.tools if name != "terraform" or not options.encrypted]
     options.rows = corpus.selected_rows(parser, options)
     for directory in options.directories:
         if not directory.is_dir():
@@ -55,7 +74,8 @@ def select_workloads(options, scratch):
         for size in options.sizes:
             directory = scratch / f"{shape}-{size}"
             write_shape(shape, size, directory)
-            yield Workload(f"{shape} {size:,}", directory, steps)
+            backend = S3_BACKEND if options.state == "s3" else ""
+            yield Workload(f"{shape} {size:,}", directory, steps, uses_aws=bool(backend), backend=backend)
     for directory in options.directories:
         yield _real_workload(str(directory), directory, steps, "converge", ())
     for row, directory in options.rows:
@@ -76,15 +96,21 @@ def _real_workload(name, directory, steps, level, arguments):
 
 def run_workload(workload, tools, conditions, repeat, moto, scratch):
     """Return `{step: {tool: [result of each run]}}`. Tools take turns, so a slow spell of the machine hits them all."""
+
+    def reset():
+        if workload.uses_aws:
+            # This also loads moto's EC2 backend, which would otherwise be on the first command's bill.
+            moto.reset(network_regions(workload.directory))
+            moto.client("s3").create_bucket(Bucket=BUCKET)
+
     if "berm" in tools and not conditions.cold:
+        reset()
         run_lifecycle(tools["berm"], replace(workload, steps=("validate",)), conditions, scratch)
     runs = {step: {name: [] for name in tools} for step in workload.steps}
     for _ in range(repeat):
         for name, tool in tools.items():
-            if workload.uses_aws:
-                # This also loads moto's EC2 backend, which would otherwise be on the first command's bill.
-                moto.reset(network_regions(workload.directory))
-            for step, result in run_lifecycle(tool, workload, conditions, scratch).items():
+            reset()
+            for step, result in run_lifecycle(tool, workload, conditions, scratch, floor=name == FLOOR).items():
                 runs[step][name].append(result)
     return runs
 
@@ -98,7 +124,9 @@ def main():
         workloads = list(select_workloads(options, lab.scratch))
         moto = stack.enter_context(run_moto(lab)) if any(workload.uses_aws for workload in workloads) else None
         env |= moto.env if moto else {}
-        tools = {name: Command(lab.program(name), lab.scratch, env) for name in options.tools}
+        env |= {"TF_ENCRYPTION": ENCRYPTION} if options.encrypted else {}
+        programs = {name: sys.executable if name == FLOOR else lab.program(name) for name in options.tools}
+        tools = {name: Command(program, lab.scratch, env) for name, program in programs.items()}
         print(table.header(tools), flush=True)
         for workload in workloads:
             runs = run_workload(workload, tools, conditions, options.repeat, moto, lab.scratch / "copy")
@@ -111,6 +139,7 @@ def main():
     print(f"\n{table.LEGEND}")
     print(
         f"Runs: {options.repeat}. Parallelism: {options.parallelism}. Cache: {'cold' if options.cold else 'warm'}. "
+        f"State: {options.state}, {'encrypted' if options.encrypted else 'plain'}. "
         f"Caps: {options.max_seconds:g} s, {options.max_megabytes:g} MB."
     )
     for (workload, tool, failure), step in failures.items():

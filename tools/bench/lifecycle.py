@@ -8,6 +8,8 @@ from msgspec import Struct
 from tools.bench.measure import Caps, Cost, Failure, measure
 from tools.configurations import copy_configuration
 
+FLOOR = "floor"
+FLOOR_SCRIPT = str(Path(__file__).with_name("floor.py"))
 QUIET = ("-input=false", "-no-color")
 
 
@@ -35,13 +37,15 @@ STEPS = {
 
 
 class Workload(Struct, frozen=True):
-    """A configuration on disk. Another backend, state encryption or a slow provider is just other files in it."""
+    """A configuration on disk."""
 
     name: str
     directory: Path
     steps: tuple[str, ...]
     arguments: tuple[str, ...] = ()
     uses_aws: bool = False
+    # Added to the copy, which otherwise always gets local state.
+    backend: str = ""
 
 
 class Conditions(Struct, frozen=True):
@@ -50,10 +54,13 @@ class Conditions(Struct, frozen=True):
     caps: Caps
 
 
-def run_lifecycle(tool, workload, conditions, scratch):
+def run_lifecycle(tool, workload, conditions, scratch, floor=False):
     """Run the workload's steps and those that they need. Each gives a `Cost`, a `Failure`, or None after a cap."""
     cache = tool.env["BERM_CACHE_DIR"]
-    command = tool.at(copy_configuration(workload.directory, scratch))
+    copy = copy_configuration(workload.directory, scratch)
+    if workload.backend:
+        (copy / "backend.tf").write_text(workload.backend)
+    command = tool.at(copy)
     required = {name for step in workload.steps for name in (step, *STEPS[step].needs)}
     results = {}
     for name, step in STEPS.items():
@@ -66,7 +73,16 @@ def run_lifecycle(tool, workload, conditions, scratch):
         if conditions.cold:
             shutil.rmtree(cache, ignore_errors=True)
         extra = (f"-parallelism={conditions.parallelism}", *workload.arguments) if step.plans else ()
-        results[name] = measure(command, (*step.arguments, *extra), conditions.caps)
+        arguments = (*step.arguments, *extra)
+        if floor:
+            calls = str(scratch / "calls")
+            command("-P", FLOOR_SCRIPT, "record", calls, *arguments)
+            # A cloud's creates and deletes cannot be sent a second time.
+            if workload.uses_aws and name in ("apply", "change", "destroy"):
+                results[name] = None
+                continue
+            arguments = ("-P", FLOOR_SCRIPT, "replay", calls, str(conditions.parallelism))
+        results[name] = measure(command, arguments, conditions.caps)
     return {name: results[name] for name in workload.steps}
 
 

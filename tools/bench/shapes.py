@@ -136,7 +136,19 @@ resource "archive_file" "bundle" {{
     return {"main.tf": text}
 
 
-SHAPES = {shape.__name__: shape for shape in (count, indexed, blocks, modules, chain, sets)}
+def slow(size):
+    """Each create and delete takes the provider 50 ms, and is journalled as a change to a real object would be."""
+    text = f"""\
+resource "time_sleep" "wait" {{
+  count            = {size}
+  create_duration  = "50ms"
+  destroy_duration = "50ms"
+}}
+"""
+    return {"main.tf": text, "berm.toml": "[types.time_sleep]\nstate_only = false\n"}
+
+
+SHAPES = {shape.__name__: shape for shape in (count, indexed, blocks, modules, chain, sets, slow)}
 
 
 def write_shape(name, size, directory):

@@ -1,5 +1,6 @@
 """The benchmark's results as Markdown, one row for each workload and step."""
 
+from tools.bench.lifecycle import FLOOR
 from tools.bench.measure import Cost, Failure
 
 LEGEND = (
@@ -39,7 +40,7 @@ def _cell(result):
 
 def _speed_up(results):
     berm = results.get("berm")
-    peers = [result for tool, result in results.items() if tool != "berm"]
+    peers = [result for tool, result in results.items() if tool not in ("berm", FLOOR)]
     # A peer without a time might have been the faster one.
     if not peers or not all(isinstance(result, Cost) for result in (berm, *peers)) or berm.capped:
         return ""

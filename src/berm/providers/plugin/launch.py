@@ -31,6 +31,8 @@ _OTHER_HOSTS_SETTINGS = ("PLUGIN_CLIENT_CERT", "PLUGIN_MULTIPLEX_GRPC", "PLUGIN_
 _MAX_TEMPORARY_PATH = 60
 """A socket's whole path is limited to about 100 bytes."""
 _MAX_GREETING = 4096
+_IDLE_PROVIDERS = ("null", "time")
+"""They compute nothing, so more threads would only spin on the core that Berm needs."""
 
 
 class Process:
@@ -83,6 +85,8 @@ class Process:
         )
         inherited = {name: value for name, value in environment.items() if name not in _OTHER_HOSTS_SETTINGS}
         defaults = {"GOGC": "400", **log_settings(self.name, environment)}
+        if self.name in _IDLE_PROVIDERS:
+            defaults["GOMAXPROCS"] = "1"
         self._child = Popen(
             [self.executable],
             cwd=directory,
