@@ -53,7 +53,7 @@ class _Trail(Struct, frozen=True):
     """A key is None where it cannot be told."""
     key: int | str | None = None
     secret: bool = False
-    """What is being traced ends up in a secret."""
+    """What is being traced ends up in a secret, or in a data source's arguments, any of which may be one."""
     depth: int = 0
 
 
@@ -165,7 +165,8 @@ class _Tracer:
         if change.reason == "read_because_check_nested":
             yield Cause("rule", "it", "belongs to a check block, which runs last")
         elif change.reason == "read_because_config_unknown":
-            yield from (each for each in self._inputs(node, node.code.references, trail) if each.certain)
+            inputs = self._inputs(node, node.code.references, replace(trail, secret=True))
+            yield from (each for each in inputs if each.certain)
         else:
             for awaited in awaited_resources(self._program, node):
                 changes = [
@@ -337,7 +338,9 @@ class _Tracer:
         cause = Cause("data", subject, f"now reads otherwise: it {difference(read, path, trail.secret)}", source.span)
         if address not in self._told:
             self._told[address] = cause
-            cause.causes += self._inputs(source, source.code.references, replace(trail, module=address.module))
+            cause.causes += self._inputs(
+                source, source.code.references, replace(trail, module=address.module, secret=True)
+            )
         return cause
 
     def _near(self, node: ResourceNode, trail: _Trail, key: int | str | None) -> list[Address]:

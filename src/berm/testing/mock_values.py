@@ -26,7 +26,7 @@ def filled(block: Block, value: Value, given: Value, seed: str, gap: type[Null |
             result[name] = map_blocks(
                 block.nested[name],
                 result[name],
-                lambda item, inner=inner, part=part, name=name: filled(inner, item, part, f"{seed}.{name}", gap),  # type: ignore[misc]
+                lambda item, inner=inner, part=part, name=name: filled(inner, item, part, f"{seed}.{name}", gap),
             )
         except BadValue as cause:
             raise cause.within(name) from None
@@ -48,7 +48,7 @@ def left_to_apply(block: Block, value: Value) -> Value:
         inner = block.nested[name].block
         result[name] = map_blocks(
             block.nested[name], result[name], lambda item, inner=inner: left_to_apply(inner, item)
-        )  # type: ignore[misc]
+        )
     for name in block.computed:
         if type(result[name]) is Null:
             result[name] = block.attributes[name].type.concrete.unknown

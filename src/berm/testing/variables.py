@@ -63,9 +63,9 @@ class Variables:
         """From this level, or else the nearest one outside it."""
         if level < _FILE:
             value, declared = self._external.get(name), self._file.declared.get(name)
-            if declared is None or value is None:
-                return declared and declared.default
-            return self._typed(declared, value)
+            if declared is None:
+                return value
+            return declared.default if value is None else self._typed(declared, value)
         if name not in self._levels[level] or (level, name) in self._in_progress:
             return self._given(name, level - 1)
         if (level, name) not in self._known:
