@@ -52,7 +52,7 @@ def state_facts(state, plan):
     resources = {}
     for key, resource, instance in _objects(state):
         resources[key] = _pick(instance, ("schema_version", "status", "private")) | {
-            "provider": _without_host(resource["provider"]),
+            "provider": _without_host(instance.get("provider") or resource["provider"]),
             "attributes": _attributes(resource, instance, plan["resources"].get(key, {})),
             "dependencies": sorted(instance.get("dependencies") or ()),
             "sensitive_attributes": _unordered(instance.get("sensitive_attributes")),

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 
 from msgspec.structs import replace
@@ -39,7 +39,7 @@ from berm.model.providers import Provider, Remote
 from berm.model.runs import Counts, Effect
 from berm.model.schemas import Schemas
 from berm.model.state import StoredObject
-from berm.values.core import ANY_UNKNOWN, SENSITIVE, BadValue, Value, is_wholly_known, traits
+from berm.values.core import SENSITIVE, BadValue, Value, is_wholly_known, traits
 from berm.values.equality import same
 from berm.values.marks import bare, marked_paths
 
@@ -240,7 +240,8 @@ class Applying(Walk):
         assert result.live
         if call.like.tainted:
             frame = instance.scope.frame_with({**instance.frame.bound, "self": result.live.value})
-            frame.values = _WithSelf(instance, result.live.value)
+            instance.scope.instances.setdefault(node.key, {})[address.key] = result.live.value
+            frame.values = _WithSelf(instance, self.resource_value)
             await provision(node.provisioners, "create", address, frame, self.context, self.problems)
             effect.after = replace(result.live.stored, tainted=False)
             self.operations.write((address, effect.after))
@@ -308,9 +309,10 @@ class Applying(Walk):
 class _WithSelf(dict[str, Value]):
     """A provisioner may name its own resource, whose value must not be settled while instances are still to come."""
 
-    def __init__(self, instance: Instance, value: Value) -> None:
+    def __init__(self, instance: Instance, resource_value: Callable[[Scope, str], Value]) -> None:
         self._scope = instance.scope
-        self[instance.node.key] = ANY_UNKNOWN if instance.node.repeat else value
+        self._own = instance.node.key
+        self._resource_value = resource_value
 
     def __missing__(self, key: str) -> Value:
-        return self._scope[key]
+        return self._resource_value(self._scope, key) if key == self._own else self._scope[key]

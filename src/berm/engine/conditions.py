@@ -24,6 +24,7 @@ _KINDS: dict[type, Kind] = {
     CheckNode: "check",
     VariableNode: "var",
 }
+ASSERTION_FAILED = "Check block assertion failed"
 _WORST_FIRST: tuple[CheckStatus, ...] = ("error", "fail", "unknown", "pass")
 
 
@@ -73,7 +74,9 @@ class Conditions:
         for node in filter(has_conditions, nodes):
             earlier = self._earlier.get(node.name)
             objects = {each.address: each for each in earlier.objects} if earlier else {}
-            objects |= self._objects.get(node, {})
+            for address, checked in self._objects.get(node, {}).items():
+                if checked.status != "unknown" or address not in objects:
+                    objects[address] = checked
             if objects or node in self._objects:
                 status = _worst([each.status for each in objects.values()])
             else:
@@ -95,7 +98,7 @@ def stored_form(results: Sequence[CheckResult]) -> Any:
 
     return [
         {
-            "object_kind": result.kind,
+            "object_kind": result.kind.removesuffix("_value"),
             "config_addr": result.address,
             "status": result.status,
             "objects": [stored_object(each) for each in sorted(result.objects, key=lambda each: each.address)] or None,

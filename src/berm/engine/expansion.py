@@ -87,12 +87,12 @@ def unknown_instance() -> dict[Any, Value]:
     return {"count.index": NUMBER.unknown, "each.key": STRING.unknown, "each.value": ANY_UNKNOWN, "self": ANY_UNKNOWN}
 
 
-def collection(repeat: Repeat | None, values: Mapping[Any, Value]) -> Value:
+def collection(repeat: Repeat | None, values: Mapping[Any, Value], disabled: Value = NULL) -> Value:
     """The value of a reference to the whole resource or module."""
     if repeat is None:
         return values.get(None, ANY_UNKNOWN)
     if repeat.kind == "enabled":
-        return values.get(None, NULL)
+        return values.get(None, disabled)
     if repeat.kind == "for_each":
         return Object({key: value for key, value in values.items() if type(key) is str})
     count = max((key for key in values if type(key) is int), default=-1) + 1

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Collection, Sequence
 from functools import partial
 
-from berm.diagnostics import BermError, Diagnostics, did_you_mean, error
+from berm.diagnostics import BermError, Diagnostics, Span, did_you_mean, error
 from berm.engine.bodies import compile_body
 from berm.engine.nodes import Names, Node, Pointer, Repeat, ResourceNode, Rule
 from berm.hcl import ast
@@ -43,6 +43,7 @@ class Linker:
     def __init__(self, schemas: Schemas, providers: Providers, problems: Diagnostics) -> None:
         self.names: dict[ModulePath, Names] = {}
         self.problems = problems
+        self.ignoring_deprecations: list[ModulePath] = []
         self._schemas = schemas
         self._providers = providers
         # Calls of one directory share its syntax, and so its compiled code.
@@ -73,11 +74,12 @@ class Linker:
         found: list[Node] = []
         for expression in expressions:
             with self.problems.collecting():
-                reference, _ = _pointed_at(expression)
-                name = reference.key
-                if name.startswith("module."):
-                    name = ".".join(name.replace("[]", "").split(".")[:2])
-                found += self._resolve(node, node.config, Reference(name, (), reference.node), ())
+                reference, steps = _pointed_at(expression)
+                if any(type(step) is ast.GetAttr for step in steps) and not reference.key.startswith("module."):
+                    detail = f"Name the whole of {reference.key} here, not one of its attributes."
+                    raise error("Invalid depends_on reference", detail, expression.span)
+                found += self._resolve(node, node.config, Reference(reference.key, (), reference.node), ())
+        found = [each for each in found if each is not node]
         node.needs.update(dict.fromkeys(found))
         return found
 
@@ -96,6 +98,11 @@ class Linker:
             for step in steps
         ]
         return Pointer(target[0], tuple(compiled), expression.span)
+
+    def deprecation(self, config: declared.Configuration, summary: str, message: str, span: Span) -> None:
+        """Warn, if there is a message, of a use that was written in the module `config`."""
+        if message and not any(config.path[: len(path)] == path for path in self.ignoring_deprecations):
+            self.problems.warn(summary, message, span)
 
     def _unit(
         self,
@@ -161,8 +168,7 @@ class Linker:
         called = config.children[name]
         if not names_one_output(config.module.calls[name], called.module, reference.key):
             return [whole] if (whole := names[f"module.{name}"]) else []
-        if message := called.module.outputs[output].deprecated:
-            self.problems.warn("Deprecated value used", message, reference.node.span)
+        self.deprecation(config, "Deprecated value used", called.module.outputs[output].deprecated, reference.node.span)
         return [found] if (found := self.names[called.path][f"output:{output}"]) else []
 
 

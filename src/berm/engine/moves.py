@@ -153,9 +153,9 @@ def _implied(program: Program, address: Address, mentioned: set[str]) -> Address
     module, key, path = list(address.module), address.key, module_path(address.module)
     for depth, (name, own) in enumerate(address.module):
         call = program.calls.get(path[: depth + 1])
-        # Only OpenTofu moves a module unasked, and `enabled` is its own.
-        if call and own == 0 and call.repeat and call.repeat.kind == "enabled":
-            module[depth] = (name, None)
+        # OpenTofu moves a module unasked too, where Terraform would destroy it.
+        if call and f"{call.name}." not in mentioned:
+            module[depth] = (name, implied_key(own, call.repeat))
     declaration = address.declaration
     if address.mode == "managed" and declaration in program.resources and declaration not in mentioned:
         key = implied_key(key, program.resources[declaration].repeat)

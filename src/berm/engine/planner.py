@@ -39,7 +39,7 @@ async def make_plan(planning: Planning, base: State, variables: Mapping[str, Val
     if not problems.has_errors and options.mode == "normal":
         _check_refactoring(planning)
         _hold_back_removals(planning, held_back)
-        await _validate_uninstantiated(planning)
+        await _validate_unevaluated(planning)
     _put_back_unconverted(planning)
     _drop_settled(planning)
     if planning.selection.is_partial and not options.invoke:
@@ -110,11 +110,11 @@ def _invoked(planning: Planning) -> Iterator[tuple[str, Job]]:
         yield from (("", partial(planning.plan_invocation, node, address, None, "")) for address in addresses)
 
 
-async def _validate_uninstantiated(planning: Planning) -> None:
-    """A block with no instances was never evaluated, but a mistake in it is still an error."""
-    if planning.uninstantiated:
+async def _validate_unevaluated(planning: Planning) -> None:
+    """Planning evaluates neither provisioners nor a block with no instances, but a mistake there is an error."""
+    if planning.unevaluated:
         validation = Validation(planning.program, planning.schemas, planning.context, planning.pool, {}, None)
-        await validation.only(planning.uninstantiated)
+        await validation.only(planning.unevaluated)
         planning.problems += validation.problems
 
 

@@ -9,7 +9,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from berm.diagnostics import BermError, Diagnostic, Span, error
-from berm.engine.conditions import as_warnings, has_conditions
+from berm.engine.conditions import ASSERTION_FAILED, as_warnings, has_conditions
 from berm.engine.context import Context
 from berm.engine.data_sources import awaited_resources, read_data
 from berm.engine.expansion import Instances, invalid
@@ -70,7 +70,7 @@ class Planning(Walk):
         """For each resource, the module instances in which it has a change."""
         self.deferred: dict[Node, Deferral] = {}
         self.invocations: list[Invocation] = []
-        self.uninstantiated: list[ResourceNode] = []
+        self.unevaluated: list[ResourceNode] = []
         self.stored: dict[str, list[Address]] = {}
         """By declaration, the stored objects that no visited resource has claimed yet."""
         self._unread: dict[ProviderAddress, list[Address]] = {}
@@ -116,9 +116,14 @@ class Planning(Walk):
         raise Skip
 
     def conditions_failed(self, failures: list[Diagnostic]) -> None:
-        if self.options.mode == "normal":
+        if failures and self.options.mode == "normal":
             raise BermError(*failures)
         self.problems += as_warnings(failures) if self.options.mode == "refresh-only" else ()
+
+    def check_block_failed(self, failures: list[Diagnostic]) -> None:
+        """An assertion that cannot be evaluated is a mistake in the configuration, not a finding."""
+        super().check_block_failed([each for each in failures if each.summary == ASSERTION_FAILED])
+        self.conditions_failed([each for each in failures if each.summary != ASSERTION_FAILED])
 
     def resource(self, node: ResourceNode) -> Sequence[Job]:
         if node.mode in ("ephemeral", "action"):
@@ -134,8 +139,8 @@ class Planning(Walk):
             for scope, instances in expanded
             for key, bound in instances.items()
         ]
-        if not jobs and not node.config.module.show:
-            self.uninstantiated.append(node)
+        if (not jobs or node.provisioners) and not node.config.module.show:
+            self.unevaluated.append(node)
         if node.imports and self.options.mode == "normal":
             self._expect_imports(node)
         if self.options.mode != "destroy":
@@ -148,11 +153,12 @@ class Planning(Walk):
         return scope is not None and address.key in scope.instances.get(address.local_name, ())
 
     def _expect_imports(self, node: ResourceNode) -> None:
+        managed = set(self.stored.get(node.name, ()))  # Unlike `prior`, this does not depend on how far refresh is.
         for address, (source, span) in requested_imports(node, self.root).items():
             if not self.declares(address) or (node.generated and not self.options.generate_config):
                 detail = f"The configuration has no {address}. Add it, or use plan -generate-config-out=FILE."
                 raise error("Configuration for import target does not exist", detail, span)
-            if address not in self.prior.objects:
+            if address not in managed:
                 self._imports[address] = (source, span)
 
     async def _guarded(
@@ -172,6 +178,8 @@ class Planning(Walk):
         node, address = instance.node, instance.address
         live = await self.refresher.current(address, instance.provider, self.reads(address), instance.meta)
         if self.options.mode != "normal":
+            if live and self.options.refresh != "none":
+                self.note_dependencies(node, address, live, False)
             value = live.value if live else node.schema.block.type.unknown
             self.check(instance, node.preconditions)
             self.check(instance, node.postconditions, value)
@@ -180,6 +188,8 @@ class Planning(Walk):
         if address in self._imports:
             importing = self._imports[address][0]
             live = await self._import(provider, instance, importing)
+            if importing.identity and live.remote.identity:
+                importing = replace(importing, identity=live.remote.identity)  # With what the provider filled in.
         self.check(instance, node.preconditions)
         if node.generated:
             if live is None or importing is None:
@@ -201,15 +211,11 @@ class Planning(Walk):
         change.importing = importing
         self.add(change)
         if live:
-            self._note_dependencies(node, address, live, change.action == "no-op")
+            self.note_dependencies(node, address, live, change.action == "no-op")
             if change.action in REPLACEMENTS:
                 self.removals.guard(node, instance.scope, address, live.stored)
-        if change.action != "no-op":
-            for each in node.provisioners:
-                frame = instance.scope.frame_with({**instance.frame.bound, "self": change.after})
-                each.provisioner.validate(bare(each.config.evaluate(frame)))
-            if node.triggers:
-                self._triggering.setdefault(node, []).append(instance)
+        if change.action != "no-op" and node.triggers:
+            self._triggering.setdefault(node, []).append(instance)
         self.check(instance, node.postconditions, change.after)
         return change.after
 
@@ -236,7 +242,7 @@ class Planning(Walk):
                 raise error("Object already managed", detail)
         return await self._import(provider, instance, source)
 
-    def _note_dependencies(self, node: ResourceNode, address: Address, live: Live, unchanged: bool) -> None:
+    def note_dependencies(self, node: ResourceNode, address: Address, live: Live, unchanged: bool) -> None:
         """Until a change is applied, its object may still rely on what it used to."""
         stored, dependencies = live.stored, node.dependencies()
         if stored.dependencies != dependencies or stored.create_before_destroy != node.create_before_destroy:

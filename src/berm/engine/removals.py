@@ -96,6 +96,8 @@ class Removals:
         live = await planning.refresher.current(address, owner, read, None)
         if live is None or planning.options.mode == "refresh-only":
             return
+        if node and read and planning.options.mode == "destroy":
+            planning.note_dependencies(node, address, live, False)  # A depends_on added just now orders a destroy too.
         change = Change(
             address=address,
             provider=owner,

@@ -16,6 +16,7 @@ from berm.lang.functions.signature import Host
 from berm.model.addresses import InstanceKey, ModuleInstance, show_module
 from berm.model.declarations import Configuration
 from berm.values.core import ANY_UNKNOWN, Object, Value
+from berm.values.types import DYNAMIC, list_of, map_of, object_of
 
 
 class Scope(dict[str, Value]):
@@ -49,12 +50,15 @@ class Scope(dict[str, Value]):
 
     def _module_value(self, key: str) -> Value:
         name = key.split(".")[1].removesuffix("[]")
-        if name not in self.children or name in self.opaque_calls:
+        if name not in self.children:
             return ANY_UNKNOWN
         called = self.config.children[name].module
         one = names_one_output(self.config.module.calls[name], called, key)
         wanted = [key.rpartition(".")[2]] if one else called.outputs
         repeat, children = self.children[name]
+        if repeat and name in self.opaque_calls:
+            one_instance = object_of(dict.fromkeys(called.outputs, DYNAMIC))
+            return {"count": list_of(one_instance), "for_each": map_of(one_instance)}.get(repeat.kind, DYNAMIC).unknown
         values = {
             instance: Object({output: child.outputs.get(output, ANY_UNKNOWN) for output in wanted})
             for instance, child in children.items()

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping
 
 from berm.engine.nodes import Node, OutputNode, ResourceNode, TriggerNode, VariableNode
 from berm.engine.program import Program, upstream
-from berm.model.addresses import Address, Target, module_path, unkeyed
+from berm.model.addresses import Address, ModuleInstance, Target, module_path, unkeyed
 from berm.model.plans import PlanOptions
 from berm.model.state import StoredObject
 
@@ -18,6 +18,8 @@ class Selection:
         self._excludes = options.excludes
         self._whole: set[str] = set()
         """Resources that come, or go, with all their instances, because a named one is tied to them."""
+        self._tied: set[Address] = set()
+        """In a destroy, the objects that go, or stay, with the named ones."""
         self.is_partial = bool(self._targets or self._excludes)
         self.nodes: list[Node] = program.nodes
         if options.mode == "destroy":
@@ -30,10 +32,10 @@ class Selection:
     def includes(self, address: Address) -> bool:
         if not self.is_partial:
             return True
-        named = address.declaration in self._whole or any(
-            target.contains(address) for target in self._targets or self._excludes
-        )
-        return named == bool(self._targets)
+        tied = address.declaration in self._whole or address in self._tied
+        if self._targets:
+            return tied or any(_aims_at(each, address) for each in self._targets)
+        return not tied and not any(each.contains(address) for each in self._excludes)
 
     def _named(self, targets: Iterable[Target]) -> list[ResourceNode]:
         loose = [Target(unkeyed(module_path(each.module)), each.mode, each.type, each.name) for each in targets]
@@ -56,7 +58,7 @@ class Selection:
         named = self._named(self._targets)
         providers = self._providers(objects)
         needed = upstream([*providers, *(need for node in named for need in node.needs)])
-        self._whole = {node.name for node in needed if type(node) is ResourceNode}
+        self._whole = {node.name for node in needed.difference(named) if type(node) is ResourceNode}
         kept = needed.union(named)
         after = [node for node in self._program.nodes if type(node) is TriggerNode and node.resource in kept]
         # An output is brought up to date only if everything that it depends on is.
@@ -67,25 +69,42 @@ class Selection:
     def _for_excludes(self) -> None:
         named = self._named(self._excludes)
         wholly = set(self._named(each for each in self._excludes if _has_no_keys(each)))
-        sources = set(named)
-        dependents = self._program.downstream(
-            node for node in self._program.nodes if not sources.isdisjoint(node.needs)
-        )
-        self._whole = {node.name for node in dependents if type(node) is ResourceNode}
-        self.nodes = [node for node in self._program.nodes if node not in dependents and node not in wholly]
+        behind = self._program.downstream(named)
+        dependents = [node for node in self._program.resources.values() if not behind.isdisjoint(node.needs)]
+        self._whole = {node.name for node in dependents}
+        left_out = self._program.downstream([*dependents, *wholly])
+        self.nodes = [
+            node
+            for node in self._program.nodes
+            if node not in left_out and (not _is_root_output(node) or node.dependencies())
+        ]
+
+    def _tied_to_named(self, objects: Mapping[Address, StoredObject]) -> set[Address]:
+        """A target's dependents, or an exclusion's dependencies, but not those in other instances of its module."""
+        groups: dict[str, dict[ModuleInstance, list[Address]]] = {}
+        links: dict[str, set[str]] = {}
+        for address, stored in objects.items():
+            name = address.declaration
+            groups.setdefault(name, {}).setdefault(address.module, []).append(address)
+            node = self._program.resources.get(name)
+            for dependency in {*stored.dependencies, *(node.dependencies() if node else ())}:
+                first, then = (dependency, name) if self._targets else (name, dependency)
+                links.setdefault(first, set()).add(then)
+        tied: set[Address] = set()
+        pending = {(each.declaration, each.module) for each in objects if self.includes(each) == bool(self._targets)}
+        while pending:
+            name, module = pending.pop()
+            for linked in links.get(name, ()):
+                untied = groups.get(linked, {})
+                siblings = any(module_path(each) == module_path(module) for each in untied)
+                for each in untied.keys() & {module} if siblings else list(untied):
+                    tied.update(untied.pop(each))
+                    pending.add((linked, each))
+        return tied
 
     def _for_destroy(self, objects: Mapping[Address, StoredObject]) -> None:
-        named = [
-            (address, stored) for address, stored in objects.items() if self.includes(address) == bool(self._targets)
-        ]
-        if self._targets:
-            names = {address.declaration for address, _ in named}
-            self._whole = {a.declaration for a, stored in objects.items() if not names.isdisjoint(stored.dependencies)}
-            self._whole |= {
-                name for name, node in self._program.resources.items() if not names.isdisjoint(node.dependencies())
-            }
-        elif self._excludes:
-            self._whole = {name for _, stored in named for name in stored.dependencies}
+        if self.is_partial:
+            self._tied = self._tied_to_named(objects)
         guards = [
             need
             for node in self._program.resources.values()
@@ -108,6 +127,12 @@ def root_variables(program: Program) -> list[Node]:
 
 def _address(node: ResourceNode) -> Address:
     return Address(unkeyed(node.config.path), node.declaration.mode, node.declaration.type, node.declaration.name)
+
+
+def _aims_at(target: Target, address: Address) -> bool:
+    """As with the peers, only a target's last step stands for all its instances when it has no key."""
+    exact = target.module if target.type else target.module[:-1]
+    return address.module[: len(exact)] == exact and target.contains(address)
 
 
 def _is_root_output(node: Node) -> bool:

@@ -6,9 +6,11 @@ from collections.abc import Sequence
 from functools import partial
 
 from berm.diagnostics import BermError, Diagnostic, Diagnostics
+from berm.engine.building import variable_marks
+from berm.engine.conditions import ASSERTION_FAILED
 from berm.engine.expansion import Instances, expand, unknown_instance
 from berm.engine.instances import Instance, report
-from berm.engine.nodes import LocalNode, Node, ProviderNode, Repeat, ResourceNode, VariableNode
+from berm.engine.nodes import LocalNode, Node, OutputNode, ProviderNode, Repeat, ResourceNode, VariableNode
 from berm.engine.proposal import without_write_only
 from berm.engine.scheduler import Action, Job
 from berm.engine.scopes import Scope
@@ -50,9 +52,20 @@ class Validation(Walk):
             scope.caller or declared.name in self.variables or declared.default is not None
         ):
             return super().variable_value(node, scope)
-        if scope.caller:
-            super().variable_value(node, scope)
-        return node.declaration.constraint.type.concrete.unknown
+        return (
+            super().variable_value(node, scope) if scope.caller else node.declaration.constraint.type.concrete.unknown
+        )
+
+    def _variable(self, node: VariableNode, scope: Scope) -> None:
+        """Only its own validations see a variable's value: the rest of a module must hold for any."""
+        super()._variable(node, scope)
+        if not scope.config.module.show:
+            scope[node.key] = mark(node.declaration.constraint.type.concrete.unknown, variable_marks(node.declaration))
+
+    def _output(self, node: OutputNode, scope: Scope) -> None:
+        """The module being validated may itself be meant to be called, and so be free to pass a secret on."""
+        super()._output(node, scope)
+        scope.outputs[node.declaration.name] = bare(scope.outputs[node.declaration.name])
 
     def new_scope_values(self, scope: Scope) -> None:
         for name, variable in () if scope.config.module.show else scope.config.module.variables.items():
@@ -63,7 +76,7 @@ class Validation(Walk):
                 scope.opaque_calls.add(name)
 
     def check_block_failed(self, failures: list[Diagnostic]) -> None:
-        self.problems += [each for each in failures if each.summary != "Check block assertion failed"]
+        self.problems += [each for each in failures if each.summary != ASSERTION_FAILED]
 
     def resource_value(self, scope: Scope, key: str) -> Value:
         node = self.node_for(scope, key)
@@ -84,7 +97,8 @@ class Validation(Walk):
     async def _resource(self, node: ResourceNode, scope: Scope) -> None:
         resource = node.declaration
         address = Address(scope.address, resource.mode, resource.type, resource.name)
-        instance = Instance(node, scope, address, scope.frame_with(unknown_instance()), node.binding.address)
+        frame = scope.frame_with(unknown_instance() | {"self": node.schema.block.type.unknown})
+        instance = Instance(node, scope, address, frame, node.binding.address)
         # An invalid block does not hold up those that refer to it: to them it is unknown anyway.
         with self.problems.collecting():
             self.expand(node, node.repeat, scope)

@@ -8,7 +8,7 @@ from typing import Any
 
 from berm.diagnostics import BermError, Diagnostic, Diagnostics, error
 from berm.engine.building import variable_marks
-from berm.engine.conditions import Conditions, as_warnings
+from berm.engine.conditions import ASSERTION_FAILED, Conditions, as_warnings
 from berm.engine.context import Context
 from berm.engine.ephemerals import Ephemerals
 from berm.engine.expansion import MAX_INSTANCES, Instances, collection, expand
@@ -65,6 +65,7 @@ class Walk:
         self.variables = variables
         self._host = make_host(context.directory, self.applying, timestamp)
         self._instance_count = 0
+        self._unreadable: dict[str, list[str]] = {}
         limits = {name: each.concurrency for name, each in context.settings.types.items() if each.concurrency}
         self.scheduler = Scheduler(context.parallelism, self.problems, self.halted, limits, context.self_paced)
         self.root = self.new_scope(program.configuration, (), None)
@@ -148,7 +149,9 @@ class Walk:
 
     def resource_value(self, scope: Scope, key: str) -> Value:
         node = self.node_for(scope, key)
-        return collection(node.repeat, scope.instances[key]) if key in scope.instances else ANY_UNKNOWN
+        if key not in scope.instances:
+            return ANY_UNKNOWN
+        return collection(node.repeat, scope.instances[key], node.schema.block.type.null)
 
     def transient_jobs(self, node: ResourceNode) -> list[Job]:
         """Ephemeral resources and actions, which no state holds and each walk works out afresh."""
@@ -197,6 +200,8 @@ class Walk:
         variable = node.declaration
         if scope.caller is None:
             value = self.variables.get(variable.name)
+            if variable.deprecated and value is not None and not self.applying:
+                self.problems.warn("Deprecated variable got a value", variable.deprecated, variable.span)
         else:
             value = node.argument.evaluate(scope.caller[1]) if node.argument else None
         span = node.expression.span if node.expression else variable.span
@@ -257,8 +262,17 @@ class Walk:
 
     def _check(self, node: CheckNode, scope: Scope) -> None:
         address = in_module(scope.address, node.key)
-        failures = self.conditions.check(node, address, node.rules, scope.frame, "Check block assertion failed")
+        if messages := self._unreadable.get(address):
+            self.conditions.fail(node, address, messages)
+            return
+        failures = self.conditions.check(node, address, node.rules, scope.frame, ASSERTION_FAILED)
         self.check_block_failed(scope.placed(failures, address))
+
+    def scoped_read_failed(self, instance: Instance, cause: BermError) -> None:
+        """A check block's own data source fails only that check."""
+        self.problems += as_warnings(instance.placed(cause.diagnostics))
+        address = in_module(instance.address.module, f"check.{instance.node.declaration.check}")
+        self._unreadable[address] = [f"{each.summary}: {each.detail}" for each in cause.diagnostics]
 
     def check_block_failed(self, failures: list[Diagnostic]) -> None:
         self.problems += as_warnings(failures)

@@ -82,6 +82,9 @@ class TerraformProvider(InProcessProvider):
             for name in ("config", "defaults"):
                 if type_of(config[name]).kind not in ("object", "map", "dynamic") and type(config[name]) is not Null:
                     return refusal(f"Invalid {name} value", f'"{name}" must be an object or a map.', name)
+        for name in ("id", "output") if mode == "managed" else ("outputs",):
+            if type(config[name]) is not Null:
+                return refusal(f'"{name}" attribute is read-only', "Its provider sets it. Remove this argument.", name)
         return Reply()
 
     async def upgrade(self, type_name: str, stored: StoredObject) -> Reply:
