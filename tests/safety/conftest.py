@@ -40,7 +40,7 @@ class Stack:
 
     def _results(self, process):
         self.output = process.stdout + process.stderr
-        print(self.output)
+        print(self.output.rpartition("\nPlan: ")[2])
         return {address: result for address, (result, _) in rollback_lines(process.stdout).items()}
 
 

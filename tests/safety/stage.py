@@ -89,7 +89,7 @@ class Stage:
         self.berm.write(f"terraform {{\n{backend}\n}}\n" + _RESOURCES % (self.first, self.first + WINDOW))
 
     def apply(self, watch):
-        """`watch` sees each request before moto does, and may give a reply instead. Returns the exit code and output."""
+        """`watch` sees each request before moto does, and may reply instead. Returns the exit code and output."""
         self._write()
         with self._front.turn:
             self.process = self.berm.start("apply", "-auto-approve", "-no-color", "-parallelism=3", "-lock-timeout=1m")

@@ -7,7 +7,7 @@ resource "aws_iam_role" "app" {
 }
 resource "aws_iam_policy" "read" {
   name   = "read"
-  policy = jsonencode({ Version = "2012-10-17", Statement = [{ Effect = "Allow", Action = "s3:Get*", Resource = "*" }] })
+  policy = jsonencode({ Version = "2012-10-17", Statement = [{ Effect = "Allow", Action = "s3:*", Resource = "*" }] })
 }
 resource "aws_vpc" "main" { cidr_block = "10.0.0.0/16" }
 """
@@ -16,6 +16,10 @@ GROUP = """ "web" {
   port     = 80
   protocol = "HTTP"
   vpc_id   = aws_vpc.main.id
+  target_group_health {
+    dns_failover { minimum_healthy_targets_count = 1 }
+    unhealthy_state_routing { minimum_healthy_targets_count = 1 }
+  }
 }
 """
 OLD = f"""{ROLE}

@@ -79,3 +79,53 @@ def test_a_later_round_that_cannot_be_planned_undoes_the_earlier_ones(stack, tmp
     assert results == {"local_file.note": "restored", "terraform_data.keys": "removed"}
     assert "tonumber" in stack.output
     stack.assert_is(note("first"))
+
+
+def test_a_failed_provisioner_is_an_error_and_a_failed_check_is_not(stack, tmp_path):
+    def step(command):
+        return f"""
+            resource "terraform_data" "step" {{
+              depends_on = [local_file.note]
+              provisioner "local-exec" {{ command = "{command}" }}
+            }}
+        """
+
+    check = 'check "never" {\n assert {\n condition = local_file.note.id == ""\n error_message = "No."\n }\n}\n'
+    stack.apply(note("first"))
+    assert stack.apply(note("second") + check) == {}
+    results = stack.apply(note("third") + step("exit 1"), status=1)
+    assert results == {"local_file.note": "restored", "terraform_data.step": "partial"}
+    assert (tmp_path / "note.txt").read_text() == "second"
+    assert stack.fail(note("third") + step("exit 0")) == {"local_file.note": "kept", "terraform_data.step": "left"}
+
+
+def test_a_failed_destroy_is_not_rolled_back(stack, tmp_path):
+    stack.apply(f"""
+        resource "terraform_data" "stubborn" {{
+          provisioner "local-exec" {{
+            when    = destroy
+            command = "exit 1"
+          }}
+        }}
+        {note("${terraform_data.stubborn.id}")}
+    """)
+    assert "Rollback" not in stack.berm.destroy(status=1).stdout
+    assert not (tmp_path / "note.txt").exists()
+
+
+def test_dependents_follow_values_that_are_generated_anew(stack):
+    def design(name):
+        return f"""
+            resource "random_id" "key" {{
+              byte_length = 16
+              keepers     = {{ name = "{name}" }}
+            }}
+            resource "terraform_data" "user" {{ input = random_id.key.hex }}
+        """
+
+    stack.berm.write({"berm.toml": "[types.random_id]\nstate_only = false\nfresh = true\n"})
+    stack.apply(design("first"))
+    before = stack.objects()["random_id.key"]["hex"]
+    assert stack.fail(design("second")) == {"random_id.key": "restored", "terraform_data.user": "restored"}
+    after = stack.objects()
+    assert after["terraform_data.user"]["input"]["value"] == after["random_id.key"]["hex"] != before

@@ -11,9 +11,9 @@ resource "aws_vpc" "main" {
 }
 
 resource "aws_subnet" "main" {
-  vpc_id                  = aws_vpc.main.id
-  cidr_block              = "10.0.1.0/24"
-  map_public_ip_on_launch = local.second
+  vpc_id     = aws_vpc.main.id
+  cidr_block = "10.0.1.0/24"
+  tags       = { Name = local.word }
 }
 
 resource "aws_security_group" "web" {
@@ -65,7 +65,8 @@ resource "aws_s3_object" "note" {
 resource "aws_dynamodb_table" "items" {
   name           = "items"
   hash_key       = "id"
-  read_capacity  = local.second ? 10 : 5
+  read_capacity  = 5
+  tags           = { Name = local.word }
   write_capacity = 5
   attribute {
     name = "id"

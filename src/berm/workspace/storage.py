@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Container, Iterator, Mapping
+from collections.abc import Callable, Container, Iterator, Mapping
 from contextlib import ExitStack, closing, contextmanager
 from functools import cached_property, reduce
+from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
-from berm.diagnostics import error
+from berm.diagnostics import BermError, error
 from berm.install.hosts import known_as
 from berm.model.addresses import ProviderSource
 from berm.model.events import Notice
@@ -24,6 +25,9 @@ from berm.values.json_codec import parse_json, to_json
 from berm.workspace.backend_settings import BackendSettings, in_use
 from berm.workspace.directory import Directory
 from berm.workspace.state_files import NO_BACKUP, ChosenFiles
+
+if TYPE_CHECKING:
+    from berm.model.runs import Applied
 
 
 class Storage:
@@ -103,6 +107,25 @@ class Storage:
                 yield
             finally:
                 self._is_locked = False
+
+    @contextmanager
+    def applying(self) -> Iterator[Callable[[Applied], Applied]]:
+        """Hold the lock. A result passed to the yielded function is not hidden by a failure to unlock, but gains it."""
+        results: list[Applied] = []
+
+        def reported(applied: Applied) -> Applied:
+            results.append(applied)
+            return applied
+
+        with ExitStack() as held:
+            held.enter_context(self.locked("OperationTypeApply"))
+            yield reported
+            try:
+                held.close()
+            except BermError as failure:
+                if not results:
+                    raise
+                results[0].diagnostics += failure.diagnostics
 
     @contextmanager
     def lock(self, store: StateStore, operation: str) -> Iterator[None]:

@@ -30,7 +30,7 @@ def roll_back(
 ) -> Applied:
     storage, runner = workspace.storage, workspace.runner
     variables = workspace.directory.ask_for_variables()
-    with storage.locked("OperationTypeApply"):
+    with storage.applying() as reported:
         state = workspace.engine_state()
         plan = runner.run(runner.engine.plan_rollback(state, storage.store, variables, run_id, delete_kept))
         show(plan)
@@ -41,7 +41,7 @@ def roll_back(
             raise approval.Declined(Diagnostic("Not approved", "Nothing was rolled back."))
         applied = runner.run(runner.engine.roll_back(plan, storage.store, variables))
         storage.finish_writing()
-        return applied
+        return reported(applied)
 
 
 def abandon(workspace: Workspace, run_id: str, failure: BermError) -> Applied:

@@ -39,7 +39,7 @@ if TYPE_CHECKING:
     from berm.workspace.state_editor import StateEditor
 
 PathLike = str | os.PathLike[str]
-_PLANNING, _APPLYING = "OperationTypePlan", "OperationTypeApply"
+_PLANNING = "OperationTypePlan"
 
 
 class Workspace:
@@ -199,9 +199,9 @@ class Workspace:
             check_belongs(self._saved, self.storage)
         approval.check_unattended(plan, self.directory.settings)
         self.directory.ask_for_variables(plan.apply_time_variables)
-        with self.storage.locked(_APPLYING):
+        with self.storage.applying() as reported:
             approval.check_current(plan, self.engine_state())
-            return self._apply(plan)
+            return reported(self._apply(plan))
 
     def plan_and_apply(
         self,
@@ -218,7 +218,7 @@ class Workspace:
         options = options or PlanOptions()
         run_id, diagnostics = "", list[Diagnostic]()
         last_deferred: set[str] = set()
-        with self.storage.locked(_APPLYING):
+        with self.storage.applying() as reported:
             while True:
                 try:
                     plan = self.plan(options)
@@ -232,7 +232,7 @@ class Workspace:
                     applied = undoing.abandon(self, run_id, failure)
                 run_id, diagnostics = applied.run_id, diagnostics + applied.diagnostics
                 if applied.failed or not deferred:
-                    return replace(applied, diagnostics=diagnostics)
+                    return reported(replace(applied, diagnostics=diagnostics))
                 planned = {change.address for change in plan.changes}
                 remaining = tuple(address for address in options.replace if address not in planned)
                 options, last_deferred = replace(options, replace=remaining), deferred

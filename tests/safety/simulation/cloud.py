@@ -63,10 +63,8 @@ class Cloud:
         return f"{prefix}-{self.serial:04}"
 
     def create(self, type_name, values):
-        if type_name in NAMED:
-            id = "/".join(filter(None, (values["parent"], values["name"])))
-        else:
-            id = self.unique("id")
+        path = "/".join(filter(None, (values["parent"], values["name"])))
+        id = path if type_name in NAMED else self.unique("id")
         existing = self.objects.get(id)
         if existing and type_name not in OVERWRITING:
             raise Rejected(f"{id} already exists")

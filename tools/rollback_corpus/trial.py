@@ -1,0 +1,65 @@
+"""One configuration's trial: apply it, edit its inputs, make that apply fail last, and ask OpenTofu what is left."""
+
+import re
+from collections import Counter
+
+from msgspec import Struct
+
+from tools.configurations import SOURCE_SUFFIXES
+from tools.rollback_corpus.failure import MESSAGE, failing_last, rollback_lines
+
+# Each edit lengthens the string literals of some arguments in the root module. Capitalised arguments are tags.
+EDITS = {
+    "values": r"[ ]*(?:description|value|default|content|[A-Z]\w*)",
+    "names": r"[ ]{0,2}name",
+}
+_FIXED = r'(?!default"|[a-z]{2}-[a-z]+-\d")'
+_BLOCK = re.compile(r'^(?:module "([\w-]+)"|resource "(\w+)" "([\w-]+)")', re.MULTILINE)
+
+
+class Verdict(Struct):
+    results: Counter
+    listed: dict[str, str]
+    """Why each address was not put back, as Berm says."""
+    differing: set[str]
+    """What OpenTofu would change, to have the original configuration again."""
+
+    @property
+    def is_right(self):
+        return self.differing == self.listed.keys()
+
+
+class Trial:
+    def __init__(self, berm, tofu, arguments):
+        self._berm, self._tofu, self._arguments = berm, tofu, arguments
+        sources = (path for path in berm.directory.iterdir() if path.name.endswith(SOURCE_SUFFIXES))
+        self._files = {path.name: path.read_text(encoding="utf-8") for path in sources}
+        berm.init()
+
+    def run(self, edit):
+        berm, arguments = self._berm, self._arguments
+        berm.apply("-allow-data-loss", *arguments)
+        pattern = re.compile(rf'^({EDITS[edit]} *= *"{_FIXED}.*)"(,?)$', re.MULTILINE)
+        berm.write({name: pattern.sub(r'\1-b"\2', text) for name, text in self._files.items()})
+        blocks = (found for text in self._files.values() for found in _BLOCK.findall(text))
+        addresses = [f"module.{module}" if module else f"{type_name}.{name}" for module, type_name, name in blocks]
+        berm.write({"failing_last.tf": failing_last(addresses)})
+        process = berm.apply("-allow-data-loss", *arguments, status=1)
+        self.output = process.stdout + process.stderr
+        self.failed_last = MESSAGE in process.stderr
+        if "\nRollback: " not in process.stdout and (kept := re.search(r"berm rollback (\S+)", process.stdout)):
+            process = berm("rollback", "-no-color", "-auto-approve", *arguments, kept[1], status=None)
+            self.output += process.stdout + process.stderr
+        berm.write(self._files)
+        (berm.directory / "failing_last.tf").unlink()
+        lines = rollback_lines(process.stdout)
+        listed = {address: ": ".join(line) for address, line in lines.items() if line[0] not in ("restored", "removed")}
+        return Verdict(Counter(result for result, _ in lines.values()), listed, self._differing())
+
+    def _differing(self):
+        self._tofu.init()
+        plan = self._tofu.plan_json(*self._arguments)
+        changes = (each for each in plan.get("resource_changes", ()) if each["mode"] == "managed")
+        differing = {each["address"] for each in changes if each["change"]["actions"] != ["no-op"]}
+        outputs = (name for name, each in plan.get("output_changes", {}).items() if each["actions"] != ["no-op"])
+        return differing or {f"output.{name}" for name in outputs}
