@@ -47,12 +47,12 @@ def confined_name(name: str) -> str:
     return str(path)
 
 
-def unpack(archive: Path, extension: str, destination: Path) -> dict[str, str]:
+def unpack(archive: Path, extension: str, destination: Path, max_bytes: int = 0) -> dict[str, str]:
     """Unpack into a new folder. Returns each file's SHA-256, which saves reading it again."""
     destination.mkdir()
     digests = {}
     links = {}
-    with _entries(archive, extension) as entries:
+    with _entries(archive, extension, max_bytes) as entries:
         for entry in entries:
             path = destination / entry.name
             if entry.target:
@@ -99,24 +99,25 @@ def _make_links(links: dict[Path, str], destination: Path) -> None:
 
 
 @contextmanager
-def _entries(archive: Path, extension: str) -> Iterator[Iterator[_Entry]]:
+def _entries(archive: Path, extension: str, max_bytes: int = 0) -> Iterator[Iterator[_Entry]]:
     damage = (zipfile.BadZipFile, tarfile.TarError, zlib.error, lzma.LZMAError, EOFError, RuntimeError, ValueError)
     try:
         with closing(_zip_entries(archive) if extension == "zip" else _tar_entries(archive)) as entries:
-            yield _within_limits(entries)
+            yield _within_limits(entries, max_bytes or MAX_UNPACKED_BYTES)
     except (FileExistsError, IsADirectoryError, NotADirectoryError) as cause:
         raise _refusal("Two of its entries claim the same place.") from cause
     except (*damage, KeyError) as cause:
         raise _refusal(f"It is damaged, or is not a {extension} file.") from cause
 
 
-def _within_limits(entries: Iterator[_Entry]) -> Iterator[_Entry]:
+def _within_limits(entries: Iterator[_Entry], max_bytes: int) -> Iterator[_Entry]:
     """Both readers stop at an entry's declared size, so the declared sizes bound what is written."""
     total = 0
     for count, entry in enumerate(entries, 1):
         total += entry.size
-        if total > MAX_UNPACKED_BYTES or count > MAX_ENTRIES:
-            raise _refusal(f"It unpacks to over {MAX_UNPACKED_BYTES >> 30} GB or {MAX_ENTRIES:,} files.")
+        if total > max_bytes or count > MAX_ENTRIES:
+            size = f"{max_bytes >> 30} GB" if max_bytes >> 30 else f"{max_bytes >> 20} MB"
+            raise _refusal(f"It unpacks to over {size} or {MAX_ENTRIES:,} files.")
         entry.name = confined_name(entry.name)
         yield entry
 

@@ -20,6 +20,7 @@ from berm.model.addresses import (
     Target,
     resource_name,
 )
+from berm.model.runbooks import Runbook
 from berm.values.core import Path, Value
 
 Show: TypeAlias = Callable[[Sequence[tuple[Address, Value]]], str]
@@ -148,6 +149,8 @@ class Resource(Declaration, kw_only=True):
     """The `check` block that this data source is scoped to."""
     instance_span: Callable[[InstanceKey], Span | None] | None = None
     """Where one instance is written, if each has a place of its own."""
+    forgets_dropped: bool = False
+    """An instance that its `for_each` no longer has is forgotten. It is deleted only along with its module."""
     part_origin: Callable[[str, Path], Origin | None] | None = None
     """Where a part, or the value at a path in it, is written. A diagnostic's path ("parts", NAME, ...) leads there."""
 
@@ -234,6 +237,8 @@ class Module(Struct, kw_only=True, eq=False):
     """A variable that gets the list of `-var` options such as `image.tag=2`, which no variable could take."""
     yaml_files: str = ""
     """A variable that gets the list of `-var-file` options that name YAML files."""
+    runbook: Runbook | None = None
+    """The day-2 plans of a root module."""
 
 
 class Configuration(Struct, kw_only=True, eq=False):

@@ -8,6 +8,7 @@ from typing import Literal, TypeAlias
 from msgspec import Struct
 
 from berm.model.addresses import Address
+from berm.model.plans import Outline
 
 Operation: TypeAlias = Literal[
     "refresh", "read", "import", "create", "update", "delete", "forget", "open", "renew", "close", "invoke"
@@ -65,6 +66,29 @@ class Notice(Event):
     """Something the user should know now, such as that a stop was asked for or a lock is being waited on."""
 
     message: str
+
+
+PartStatus: TypeAlias = Literal["pending", "running", "done", "failed", "stopped"]
+
+
+class OutlineStarted(Event):
+    """A day-2 plan begins. The events of its applies come between those of its parts."""
+
+    outline: Outline
+
+
+class PartChanged(Event):
+    path: str
+    kind: str
+    status: PartStatus
+    seconds: float
+
+
+class PartOutput(Event):
+    """A line from a task's command."""
+
+    path: str
+    line: str
 
 
 Listener: TypeAlias = Callable[[Event], None]

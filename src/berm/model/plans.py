@@ -25,6 +25,12 @@ class PlanOptions(Struct, frozen=True, kw_only=True):
     invoke: tuple[Target, ...] = ()
     generate_config: bool = False
     allow_data_loss: bool = False
+    run: str = ""
+    """The day-2 plan to run, in place of an apply."""
+    restart: bool = False
+    """Begin a day-2 plan again, though an earlier attempt did not finish."""
+    deadline: float = 0
+    """Seconds that a day-2 plan may take."""
 
 
 class Undo(Struct, frozen=True):
@@ -99,6 +105,9 @@ class Change(Struct, kw_only=True, gc=False):
     private: bytes = b""
     before_identity: Value | None = None
     after_identity: Value | None = None
+    config: Value | None = None
+    """What an authoritative provider was asked about. If it is wholly known, apply sends it without planning again."""
+    stage: int = 0
     pet: bool = False
     undo: Undo | None = None
     parts: tuple[Part, ...] = ()
@@ -148,6 +157,29 @@ class Invocation(Struct, frozen=True):
     event: str = ""
 
 
+class Outline(Struct, frozen=True, kw_only=True):
+    """A day-2 plan as it is about to run, or one of its phases, steps or tasks. It holds no secret."""
+
+    path: str
+    name: str
+    kind: str
+    """`plan`, `phase`, `step`, `instance` (a package's plan with its bookkeeping), or a task's kind."""
+    span: Span | None = None
+    is_task: bool = False
+    parallel: bool = False
+    timeout: float = 0
+    children: tuple[Outline, ...] = ()
+    notes: tuple[str, ...] = ()
+    """What a task will do."""
+    done: bool = False
+    """By an earlier attempt."""
+    headline: str = ""
+    """At the root: which plan it is, and why it runs."""
+
+    def walk(self) -> list[Outline]:
+        return [self, *(each for child in self.children for each in child.walk())]
+
+
 class Plan(Struct, kw_only=True):
     options: PlanOptions
     timestamp: str
@@ -171,6 +203,8 @@ class Plan(Struct, kw_only=True):
     checks: list[CheckResult] = []
     deferred: list[Deferral] = []
     invocations: list[Invocation] = []
+    outline: Outline | None = None
+    """The day-2 plan that applying this runs. `changes` are then what is left of its steps' changes."""
     diagnostics: list[Diagnostic] = []
 
     @property
@@ -185,5 +219,5 @@ class Plan(Struct, kw_only=True):
         return (
             any(change.action != "no-op" or change.previous_address or change.importing for change in self.changes)
             or any(output.action != "no-op" for output in self.outputs.values())
-            or bool(self.invocations or self.deferred)
+            or bool(self.invocations or self.deferred or self.outline)
         )

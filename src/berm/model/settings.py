@@ -38,5 +38,7 @@ class Settings(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     types: dict[str, TypeSettings] = {}
     select: dict[Literal["namespace", "context", "stack", "timeout"], str] = {}
     """Defaults for the flags of these names."""
+    package_repository: str = ""
+    """Where packages are found by name."""
     backend: dict[str, Any] = {}
     """`type` and that backend's settings, for a directory with no `backend` block."""

@@ -10,7 +10,17 @@ import msgspec
 
 from berm.diagnostics import Diagnostic
 from berm.model.addresses import Address, key_suffix, show_module
-from berm.model.events import Event, Notice, RollbackStarted, StepFinished, StepOutput, StepStarted, StepWaiting
+from berm.model.events import (
+    Event,
+    Notice,
+    PartChanged,
+    PartOutput,
+    RollbackStarted,
+    StepFinished,
+    StepOutput,
+    StepStarted,
+    StepWaiting,
+)
 from berm.model.plans import REPLACEMENTS, Change, Plan
 from berm.model.runs import Undone
 from berm.model.state import StoredOutput
@@ -18,6 +28,7 @@ from berm.report import progress
 from berm.report.diagnostics import diagnostic_json
 from berm.report.json_values import Entry, output_entry
 from berm.report.line_writer import LineWriter
+from berm.report.outline_text import outline_json
 from berm.report.summary import Summary, is_shown, summarize
 from berm.version import OPENTOFU_VERSION, VERSION
 
@@ -68,6 +79,8 @@ class JsonStream(LineWriter):
         for invocation in plan.invocations:
             entry = {"action_addr": _action(invocation.action)}
             self.send("planned_action_invocation", f"planned action invocation: {invocation.action}", invocation=entry)
+        if plan.outline:
+            self.send("day2_plan", plan.outline.headline, outline=outline_json(plan.outline))
         for deferral in plan.deferred:
             self.log(f"{deferral.address}: Deferred: {deferral.reason}")
         self.summary(summarize(plan), "plan")
@@ -119,6 +132,11 @@ class JsonStream(LineWriter):
             self._output(event)
         elif isinstance(event, Notice | RollbackStarted):
             self.log(progress.announcement(event))
+        elif type(event) is PartChanged:
+            hook = {"path": event.path, "kind": event.kind, "status": event.status}
+            self.send("day2_status", f"{event.path}: {event.status}", hook=hook)
+        elif type(event) is PartOutput:
+            self.send("day2_output", progress.day_2_line(event), hook={"path": event.path, "output": event.line})
 
     def _step(self, event: StepStarted | StepWaiting | StepFinished, stage: str, message: str, fields: Entry) -> None:
         family = _FAMILIES.get(event.operation, "apply")

@@ -13,13 +13,18 @@ from berm.model.events import (
     ApplyStarted,
     Event,
     Notice,
+    OutlineStarted,
+    PartChanged,
+    PartOutput,
     RollbackStarted,
     StepFinished,
     StepOutput,
     StepStarted,
     StepWaiting,
 )
-from berm.report.progress import WORDS, announcement, duration, finished_line, output_lines
+from berm.model.plans import Outline
+from berm.report.outline_text import live_tree
+from berm.report.progress import WORDS, announcement, day_2_line, duration, finished_line, output_lines
 from berm.report.styling import palette, printable
 
 if TYPE_CHECKING:
@@ -30,6 +35,7 @@ _FRAME_SECONDS = 0.1
 _QUIET_FRAMES = 3
 """A run that ends within these never shows the panel, nor pays for importing rich."""
 _MAX_ROWS = 12
+_TINTS = {"pending": "dim", "running": "cyan", "done": "green", "failed": "red", "stopped": "yellow"}
 _SPINNER = "⠋⠙⠹⠸⠼⠴⠦⠧⠇⠏"
 
 
@@ -44,6 +50,8 @@ class LiveProgress:
         self._running: dict[tuple[Address, str], tuple[float, str]] = {}
         self._done = self._failed = 0
         self._total: int | None = None
+        self._outline: Outline | None = None
+        self._statuses: dict[str, str] = {}
 
     def __enter__(self) -> Self:
         self._began = time.monotonic()
@@ -112,6 +120,13 @@ class LiveProgress:
                 return f"{colors.green}✓{colors.reset} {finished_line(event)}"
         elif type(event) is StepOutput:
             return output_lines(event)
+        elif type(event) is OutlineStarted:
+            self._outline, self._statuses = event.outline, {}
+        elif type(event) is PartOutput:
+            return day_2_line(event)
+        elif type(event) is PartChanged:
+            self._statuses[event.path] = event.status
+            return "" if event.status == "running" else day_2_line(event)
         elif isinstance(event, ApplyStarted | RollbackStarted):
             self._total, self._done, self._failed = event.steps, 0, 0
         if isinstance(event, Notice | RollbackStarted):
@@ -124,11 +139,16 @@ class LiveProgress:
         now = time.monotonic()
         spinner = _SPINNER[int(now / _FRAME_SECONDS) % len(_SPINNER)]
         panel = Text(no_wrap=True, overflow="ellipsis")
-        rows = max(min(_MAX_ROWS, console.height - 3), 0)
+        tree = live_tree(self._outline, self._statuses, spinner, console.height * 2 // 3) if self._outline else []
+        for line, status in tree:
+            panel.append(f"{line}\n", _TINTS[status])
+        rows = max(min(_MAX_ROWS, console.height - 3 - len(tree)), 0)
         for (address, operation), (began, reason) in list(self._running.items())[:rows]:
             panel.append(f"{spinner} {duration(now - began):>6} ", "cyan")
             panel.append(f"{address}: {WORDS[operation][0]}...")
             panel.append(f" {printable(reason)}\n" if reason else "\n", "yellow")
+        if tree:
+            return panel.append(f"[{duration(now - self._began)} elapsed]", "bold")
         counts = [f"{self._done} done", f"{len(self._running)} running"]
         if self._total is not None:
             counts.append(f"{max(self._total - self._done - self._failed - len(self._running), 0)} waiting")

@@ -29,6 +29,7 @@ from berm.report.json_values import (
     state_document,
     stored_entry,
 )
+from berm.report.outline_text import outline_json
 from berm.report.schema_lookup import schema_of, stored_value
 from berm.values.core import Object, Value, is_wholly_known
 from berm.values.json_codec import inferred, parse_json, to_plain
@@ -62,6 +63,7 @@ def plan_json(plan: Plan, configuration: Configuration, schemas: Schemas) -> byt
     optional = {
         "variables": {name: {"value": to_plain(value)} for name, value in sorted(plan.variables.items())},
         "planned_values": planned_values,
+        "day2_plan": plan.outline and outline_json(plan.outline),
         "resource_drift": [
             _change(change, object_entry(change.address, change.provider), split(change.before), schemas)[0]
             for change in plan.drift

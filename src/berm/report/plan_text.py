@@ -60,6 +60,10 @@ def _paragraphs(plan: Plan, writer: ChangeWriter, concise: bool) -> Iterator[str
     acts = bool(changes or plan.invocations)
     refresh_only = plan.options.mode == "refresh-only"
     yield from _pets(changes, writer)
+    if plan.outline:
+        from berm.report.outline_text import outline_text
+
+        yield outline_text(plan.outline, colors)
     if acts or outputs or refresh_only:
         yield from _drift(plan, writer, concise)
     if acts:
@@ -73,7 +77,7 @@ def _paragraphs(plan: Plan, writer: ChangeWriter, concise: bool) -> Iterator[str
     if plan.errored:
         if not acts:
             yield f"{colors.bold}{colors.red}Planning failed.{colors.reset} Berm met an error while making this plan.\n"
-    elif acts or plan.deferred:
+    elif acts or plan.deferred or plan.outline:
         return
     elif outputs:
         yield "Applying this plan saves these output values to the state, and changes no real infrastructure.\n"

@@ -5,8 +5,19 @@ from __future__ import annotations
 from typing import TextIO
 
 from berm.model.addresses import Address
-from berm.model.events import Event, Notice, RollbackStarted, StepFinished, StepOutput, StepStarted, StepWaiting
+from berm.model.events import (
+    Event,
+    Notice,
+    PartChanged,
+    PartOutput,
+    RollbackStarted,
+    StepFinished,
+    StepOutput,
+    StepStarted,
+    StepWaiting,
+)
 from berm.report.line_writer import LineWriter
+from berm.report.outline_text import part_line
 from berm.report.styling import palette, printable, printable_lines
 
 WORDS = {
@@ -63,6 +74,10 @@ def announcement(event: Notice | RollbackStarted) -> str:
     return "\n".join(printable_lines(event.message))
 
 
+def day_2_line(event: PartChanged | PartOutput) -> str:
+    return part_line(event, duration(event.seconds) if isinstance(event, PartChanged) else "")
+
+
 def _identified(identifier: str) -> str:
     return f" [{printable(identifier)}]" if identifier else ""
 
@@ -93,6 +108,8 @@ class PlainProgress(LineWriter):
             self.write_line(output_lines(event))
         elif isinstance(event, Notice | RollbackStarted):
             self._say(announcement(event), colors.yellow)
+        elif isinstance(event, PartChanged | PartOutput) and (line := day_2_line(event)):
+            self.write_line(line)
 
     def _say(self, line: str, tint: str = "") -> None:
         self.write_line(f"{self._colors.bold}{tint}{line}{self._colors.reset}")

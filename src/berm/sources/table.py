@@ -42,6 +42,9 @@ class Format(Struct, frozen=True):
     scheme: str = ""
 
 
+PLANS_FILE = "berm.plans.yaml"
+"""Day-2 plans, which go with every format and belong to none."""
+
 FORMATS: tuple[Format, ...] = (
     # The first that accepts wins, so those that go by one telling name come before those that go by a suffix.
 )
@@ -87,6 +90,7 @@ def has_scheme(source: str) -> bool:
 def load_other(path: str, names: Sequence[str], *, is_root: bool, host: Host, files: Files) -> Module | None:
     """None if no format knows what is there."""
     visible = [name for name in names if name == path or not posixpath.basename(name).startswith(".")]
+    visible = [name for name in visible if posixpath.basename(name) != PLANS_FILE]
     site = Site(path=path, names=visible, is_root=is_root, host=host, files=files)
     for each in FORMATS:
         fits = (each.scheme and path.startswith(f"{each.scheme}::")) or site.matching(*each.patterns)

@@ -12,6 +12,7 @@ from berm.store.frames import damaged, frame, payloads
 from berm.store.sides import Sides
 
 _PREFIX = "history/"
+_NOTES = "notes/"
 
 
 def add(sides: Sides, cipher: Cipher, run_id: str, document: bytes, limit: int) -> None:
@@ -38,9 +39,24 @@ def read(sides: Sides, cipher: Cipher, run_id: str) -> bytes:
     raise error("No such apply", f'The history has no apply "{run_id}". `berm history` lists those that it has.')
 
 
+def read_note(sides: Sides, cipher: Cipher, name: str) -> bytes | None:
+    """A note is a document that is replaced as things go on, such as the progress of a day-2 plan."""
+    for side, names in sides.named(_NOTES):
+        if _NOTES + name in names:
+            return cipher.open(*_sealed(sides, side, _NOTES + name))
+    return None
+
+
+def write_note(sides: Sides, cipher: Cipher, name: str, document: bytes | None) -> None:
+    if document is None:
+        sides.writable.delete([_NOTES + name])
+    else:
+        sides.writable.put(_NOTES + name, frame(cipher.seal(document)))
+
+
 def reseal(sides: Sides, cipher: Cipher) -> None:
     """Protect every document as `cipher` now would. One that it cannot read is left as it is."""
-    for side, names in sides.named(_PREFIX):
+    for side, names in [*sides.named(_PREFIX), *sides.named(_NOTES)]:
         for name in names:
             opened = None
             sealed = _sealed(sides, side, name)

@@ -173,6 +173,14 @@ class StateStore:
     def read_history(self, run_id: str) -> bytes:
         return history.read(self._sides, self._cipher, run_id)
 
+    def read_note(self, name: str) -> bytes | None:
+        return history.read_note(self._sides, self._cipher, name)
+
+    def write_note(self, name: str, document: bytes | None) -> None:
+        """Durably, and protected like the state. None deletes it. May be called from any thread."""
+        self.check_lock()
+        history.write_note(self._sides, self._cipher, name, document)
+
     # What a `Run` calls, from its threads.
 
     def check_lock(self) -> None:

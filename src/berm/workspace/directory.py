@@ -22,6 +22,7 @@ from berm.model.addresses import ModulePath, ProviderSource
 from berm.model.declarations import Configuration, Module, ModuleRequest
 from berm.model.host import Host
 from berm.model.settings import Settings
+from berm.sources.table import PLANS_FILE
 from berm.sources.terraform import early_evaluator, load_configuration, load_module, provider_requirements
 from berm.store.backends.protocol import DEFAULT_WORKSPACE
 from berm.values.core import Value
@@ -118,9 +119,14 @@ class Directory:
     def module(self) -> Module:
         """The root module alone, which is all that finding the state takes."""
         files = self._frozen.files if self._frozen else None
-        return load_module(
+        module = load_module(
             ".", root=self.root, default_registry=self.default_registry, files=files, host=lambda: self.host
         )
+        if plans := read_source(self.root / PLANS_FILE, PLANS_FILE) if files is None else files.get(PLANS_FILE):
+            from berm.sources.runbooks.beside import add_plans
+
+            add_plans(module, plans)
+        return module
 
     def require_configuration(self) -> None:
         if not self.module.files:
@@ -129,11 +135,16 @@ class Directory:
 
     @cached_property
     def configuration(self) -> Configuration:
-        if frozen := self._frozen:
-            return self.load(lambda requests: [frozen.module_directories[request.path] for request in requests])
-        return self.load(self.locate_installed)
+        return self.configuration_with(self.module)
 
-    def load(self, locate: Callable[[Sequence[ModuleRequest]], Sequence[str]]) -> Configuration:
+    def configuration_with(self, root: Module) -> Configuration:
+        if frozen := self._frozen:
+            return self.load(lambda requests: [frozen.module_directories[each.path] for each in requests], root)
+        return self.load(self.locate_installed, root)
+
+    def load(
+        self, locate: Callable[[Sequence[ModuleRequest]], Sequence[str]], root: Module | None = None
+    ) -> Configuration:
         configuration = load_configuration(
             self.root,
             locate=locate,
@@ -141,7 +152,7 @@ class Directory:
             variables=lambda: self.variables,
             workspace=self.workspace_name,
             files=self._frozen.files if self._frozen else None,
-            root_module=self.module,
+            root_module=root or self.module,
             host=lambda: self.host,
         )
         self.warnings += configuration.warnings

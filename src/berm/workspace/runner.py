@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import asyncio
 from collections.abc import Coroutine, Iterator, Mapping
+from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar
@@ -49,10 +50,19 @@ class Runner:
         self._loop = asyncio.Runner()
 
     def run(self, work: Coroutine[Any, Any, T]) -> T:
+        with self.busy():
+            return self._loop.run(work)
+
+    @contextmanager
+    def busy(self) -> Iterator[None]:
+        """Progress is drawn, and an interrupt is passed on. Blocks may nest."""
+        if self.is_running:
+            yield
+            return
         self.is_running = True
         try:
             with self._display:
-                return self._loop.run(work)
+                yield
         finally:
             self.is_running = False
 

@@ -32,6 +32,7 @@ if TYPE_CHECKING:
     from berm.model.runs import Applied, RollbackPlan, Run
     from berm.model.schemas import Schemas
     from berm.providers.plugin.launch import Launcher
+    from berm.runbook.conductor import Conductor
     from berm.values.core import Value
     from berm.workspace.names import Names
     from berm.workspace.runner import Runner
@@ -62,6 +63,8 @@ class Workspace:
         self._interrupt = Interrupt()
         self._runner: Runner | None = None
         self._saved: SavedPlan | None = None
+        self.is_staged = False
+        """A day-2 plan is using the workspace, so plans and applies go straight to the engine."""
 
     def __enter__(self) -> Self:
         return self
@@ -179,8 +182,17 @@ class Workspace:
     def plan(self, options: PlanOptions | None = None) -> Plan:
         """A plan that met errors on its way is still returned, with `errored` set."""
         options = options or PlanOptions()
-        if options.mode == "normal":
+        if options.mode == "normal" and not (options.run or self.is_staged):
             self.directory.require_configuration()
+        if conductor := self._conductor():
+            self.directory.ask_for_variables()
+            with self.storage.locked(_PLANNING):
+                plan = conductor.plan(options)
+            plan.diagnostics = self._with_warnings(plan.diagnostics)
+            return plan
+        if options.run:
+            detail = "This directory has neither berm.plans.yaml nor operator.yaml. Change to the right one."
+            raise error("No day-2 plans", detail)
         store = self.storage.store
         runner = self.runner
         variables = self.directory.ask_for_variables()
@@ -201,7 +213,7 @@ class Workspace:
         self.directory.ask_for_variables(plan.apply_time_variables)
         with self.storage.applying() as reported:
             approval.check_current(plan, self.engine_state())
-            return reported(self._apply(plan))
+            return reported(self.apply_admitted(plan))
 
     def plan_and_apply(
         self,
@@ -225,7 +237,7 @@ class Workspace:
                     show(plan)
                     deferred = {deferral.address for deferral in plan.deferred}
                     self._admit(plan, approve, is_stuck=bool(deferred) and deferred == last_deferred)
-                    applied = self._apply(plan, run_id)
+                    applied = self.apply_admitted(plan, run_id)
                 except BermError as failure:
                     if not run_id or isinstance(failure, Declined):
                         raise
@@ -334,9 +346,20 @@ class Workspace:
         runner = self.runner
         return runner.run(runner.engine.graph())
 
-    def _apply(self, plan: Plan, continues: str = "") -> Applied:
+    def _conductor(self) -> Conductor | None:
+        if self.is_staged or self.directory.module.runbook is None:
+            return None
+        from berm.runbook.conductor import Conductor
+        from berm.workspace.staging import WorkspaceStage
+
+        return Conductor(WorkspaceStage(self))
+
+    def apply_admitted(self, plan: Plan, continues: str = "") -> Applied:
+        """For a caller that holds the lock, and has checked and approved the plan."""
         if self._interrupt.count:
             raise error("Interrupted", "This plan was not applied.")
+        if conductor := self._conductor():
+            return conductor.apply(plan, continues)
         declared = self.directory.module.variables
         ephemeral = {name: value for name, value in self.directory.variables.items() if declared[name].ephemeral}
         runner = self.runner

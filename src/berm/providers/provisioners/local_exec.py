@@ -65,7 +65,7 @@ class LocalExec(BuiltinProvisioner):
 
 async def _run(arguments: list[str], directory: str, environment: Mapping[str, str], transcript: Transcript) -> int:
     stream = asyncio.StreamReader()
-    with _guarded(arguments, directory, environment) as child:
+    with guarded(arguments, directory, environment) as child:
         pipe, _ = await asyncio.get_running_loop().connect_read_pipe(
             lambda: asyncio.StreamReaderProtocol(stream), child.stdout
         )
@@ -73,7 +73,7 @@ async def _run(arguments: list[str], directory: str, environment: Mapping[str, s
             await transcript.follow(stream)
             return await _exit_status(child)
         except asyncio.CancelledError:
-            _signal_group(child, signal.SIGTERM)
+            signal_group(child, signal.SIGTERM)
             with suppress(TimeoutError):
                 await asyncio.wait_for(_exit_status(child), GRACE_SECONDS)
             raise
@@ -82,19 +82,21 @@ async def _run(arguments: list[str], directory: str, environment: Mapping[str, s
 
 
 @contextmanager
-def _guarded(arguments: list[str], directory: str, environment: Mapping[str, str]) -> Iterator[Popen[bytes]]:
+def guarded(
+    arguments: list[str], directory: str, environment: Mapping[str, str], errors: int = STDOUT
+) -> Iterator[Popen[bytes]]:
     """Start the command. Its group is killed unless the block ends without an exception."""
     watcher = ["/bin/sh", "-c", _GUARD, "berm-provisioner-guard"]
     with Popen(watcher, bufsize=0, env={}, stdin=PIPE, stdout=DEVNULL, stderr=DEVNULL, start_new_session=True) as guard:
         assert guard.stdin
         child = Popen(
-            arguments, cwd=directory, env=environment, stdin=DEVNULL, stdout=PIPE, stderr=STDOUT, start_new_session=True
+            arguments, cwd=directory, env=environment, stdin=DEVNULL, stdout=PIPE, stderr=errors, start_new_session=True
         )
         try:
             guard.stdin.write(b"%d\n" % child.pid)
             yield child
         except BaseException:
-            _signal_group(child, signal.SIGKILL)
+            signal_group(child, signal.SIGKILL)
             child.wait()
             raise
         finally:
@@ -111,6 +113,6 @@ async def _exit_status(child: Popen[bytes]) -> int:
     return status
 
 
-def _signal_group(child: Popen[bytes], number: int) -> None:
+def signal_group(child: Popen[bytes], number: int) -> None:
     with suppress(ProcessLookupError, PermissionError):
         os.killpg(child.pid, number)

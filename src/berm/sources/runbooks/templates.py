@@ -1,0 +1,72 @@
+"""Go templates with the functions that KUDO offers. The only user of gotpl."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Iterable, Mapping
+from functools import cache, lru_cache
+from typing import Any
+
+from berm.diagnostics import Span, error
+from berm.sources.runbooks.entries import line_span
+
+HIDDEN = "(sensitive value)"
+# KUDO leaves out all but the last, which would let a template send a parameter to any name server.
+_LEFT_OUT = ("env", "expandenv", "base", "dir", "clean", "ext", "isAbs", "getHostByName")
+_MAX_OUTPUT = 16 << 20
+_MAX_STEPS = 1_000_000
+
+
+def render(template: str, span: Span, context: Mapping[str, Any], secrets: Iterable[str] = ()) -> str:
+    """`span` is where the template starts."""
+    if "{{" not in template:
+        return template
+    try:
+        import gotpl
+    except ImportError:
+        raise error("Missing library", 'Templates need an extra: pip install "berm[plans]".') from None
+    try:
+        return _compiled(template).render(context)
+    except (gotpl.TemplateError, RecursionError) as cause:
+        place = line_span(span.source, span.line + (getattr(cause, "line", 1) or 1) - 1)
+        message = getattr(cause, "message", None) or re.sub(r"^template:[\d:]+ ", "", str(cause))
+        if missing := re.fullmatch(r"missing key or attribute '(.*)'", message):
+            raise MissingKey(missing[1], place) from None
+        raise error("Invalid template", f"It cannot be rendered: {hide(message, secrets)}.", place) from None
+
+
+class MissingKey(Exception):
+    """The caller knows better than the template why a name has no value."""
+
+    def __init__(self, name: str, span: Span) -> None:
+        self.name, self.span = name, span
+
+
+def hide(text: str, secrets: Iterable[str]) -> str:
+    """Output is shown a line at a time, so each line of a secret is a secret."""
+    pieces = {line.strip() for secret in secrets for line in secret.splitlines()} - {""}
+    pattern = "|".join(map(re.escape, sorted(pieces, key=len, reverse=True)))
+    return re.sub(pattern, HIDDEN, text) if pieces else text
+
+
+@lru_cache(maxsize=256)
+def _compiled(template: str) -> Any:
+    import gotpl
+
+    budget = gotpl.ExecutionBudget(max_output_chars=_MAX_OUTPUT, max_iterations=_MAX_STEPS, max_template_depth=50)
+    return gotpl.Template(template, functions=_functions(), missing_key="error", budget=budget)
+
+
+@cache
+def _functions() -> dict[str, Callable[..., object]]:
+    from gotpl.funcs.sprig import text_func_map
+
+    return {name: each for name, each in text_func_map().items() if name not in _LEFT_OUT} | {"toYaml": _to_yaml}
+
+
+def _to_yaml(value: object) -> str:
+    """Keeps its final newline."""
+    import msgspec
+    import yaml
+
+    return yaml.safe_dump(msgspec.to_builtins(value), allow_unicode=True, width=1 << 30).removesuffix("...\n")
