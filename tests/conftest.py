@@ -4,7 +4,7 @@ import pytest
 
 from tests.lab.aws import run_moto
 from tests.lab.commands import Command
-from tests.lab.kubernetes import run_cluster
+from tests.lab.kubernetes import run_cluster, run_controllers
 from tests.lab.postgres import run_postgres
 from tests.lab.programs import Lab
 
@@ -69,3 +69,9 @@ def kube(lab):
     """One cluster for all of a worker's tests: give your objects names of their own."""
     with run_cluster(lab) as cluster:
         yield cluster
+
+
+@pytest.fixture(scope="session")
+def kube_controllers(lab, kube):
+    with run_controllers(lab, kube):
+        yield

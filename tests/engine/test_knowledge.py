@@ -12,8 +12,9 @@ import pytest
 from berm.engine.knowledge import facts as knowledge
 from berm.engine.knowledge.facts import data_file
 from berm.engine.lookups import Lookups
-from berm.model.addresses import ProviderAddress
-from berm.providers.builtin.terraform import TerraformProvider
+from berm.model.addresses import ProviderAddress, builtin_provider
+from berm.model.host import Host
+from berm.providers.builtin.table import BUILTINS, builtin_providers
 from berm.values.json_codec import inferred
 from tests.lab.install import PROVIDERS
 from tests.lab.servers import LOOPBACK
@@ -25,8 +26,9 @@ FIELD = r"\{([\w.]+)\}"
 
 def bench_for(name, lab, directory, environment):
     bench = Bench(lab, directory, environment)
-    if name == "terraform":
-        bench.builtins[source(name)] = lambda: TerraformProvider(None)
+    if name in BUILTINS:
+        host = Host(root=directory, environment=environment, cache=directory)
+        bench.builtins[source(name)] = builtin_providers(host)[builtin_provider(name)]
     elif name in PROVIDERS:
         bench.executables[source(name)] = lab.provider(name)
     else:

@@ -1,4 +1,4 @@
-"""A real Kubernetes API server over etcd. There are no controllers and no kubelet, so objects are stored, not run."""
+"""A real Kubernetes API server over etcd. Objects are only stored, until `run_controllers` joins in."""
 
 import contextlib
 import http.client
@@ -9,6 +9,7 @@ import ssl
 from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 
+from tests.lab.kubelet import run_kubelet
 from tests.lab.servers import LOOPBACK, accepts_connections, free_port, serve
 
 
@@ -17,6 +18,7 @@ class Cluster:
         self.port = free_port()
         self.url = f"https://{LOOPBACK}:{self.port}"
         self.token = secrets.token_hex(16)
+        self.guest_token = secrets.token_hex(16)
         self.ca_file = folder / "apiserver.crt"
         self.kubeconfig = folder / "kubeconfig"
         self.env = {"KUBECONFIG": str(self.kubeconfig), "KUBE_CONFIG_PATH": str(self.kubeconfig)}
@@ -37,8 +39,14 @@ class Cluster:
             "kind": "Config",
             "current-context": "lab",
             "clusters": [{"name": "lab", "cluster": {"server": self.url, "certificate-authority": str(self.ca_file)}}],
-            "users": [{"name": "admin", "user": {"token": self.token}}],
-            "contexts": [{"name": "lab", "context": {"cluster": "lab", "user": "admin"}}],
+            "users": [
+                {"name": "admin", "user": {"token": self.token}},
+                {"name": "guest", "user": {"token": self.guest_token}},
+            ],
+            "contexts": [
+                {"name": "lab", "context": {"cluster": "lab", "user": "admin"}},
+                {"name": "guest", "context": {"cluster": "lab", "user": "guest"}},
+            ],
         }
         self.kubeconfig.write_text(json.dumps(config))
 
@@ -49,7 +57,9 @@ def run_cluster(lab):
     folder.mkdir()
     cluster = Cluster(folder)
     cluster.write_kubeconfig()
-    (folder / "tokens.csv").write_text(f"{cluster.token},admin,admin,system:masters\n")
+    (folder / "tokens.csv").write_text(
+        f"{cluster.token},admin,admin,system:masters\n{cluster.guest_token},guest,guest\n"
+    )
     (folder / "accounts.key").write_bytes(_signing_key())
     etcd_port = free_port()
     etcd_url = f"http://{LOOPBACK}:{etcd_port}"
@@ -85,6 +95,29 @@ def run_cluster(lab):
     with (
         serve(etcd, log=folder / "etcd.log", ready=lambda: accepts_connections(etcd_port), **options),
         serve(apiserver, log=folder / "apiserver.log", ready=has_default_namespace, **options),
+    ):
+        yield cluster
+
+
+@contextlib.contextmanager
+def run_controllers(lab, cluster):
+    """The controller manager and the kubelet's stand-in, so that workloads get pods and garbage is collected."""
+    folder = cluster.kubeconfig.parent
+    manager = [
+        lab.program("kube-controller-manager"),
+        f"--kubeconfig={cluster.kubeconfig}",
+        "--secure-port=0",
+        "--leader-elect=false",
+        "--kube-api-qps=200",
+        "--kube-api-burst=400",
+    ]
+
+    def has_default_account():
+        return cluster.request("GET", "/api/v1/namespaces/default/serviceaccounts/default")[0] == 200
+
+    with (
+        serve(manager, log=folder / "manager.log", ready=has_default_account, cwd=folder, env=lab.bare_environment()),
+        run_kubelet(cluster),
     ):
         yield cluster
 

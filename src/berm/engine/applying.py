@@ -28,6 +28,7 @@ from berm.engine.removals import removal_for
 from berm.engine.scheduler import Job
 from berm.engine.scopes import Scope
 from berm.engine.secrets import NewSecrets
+from berm.engine.steps import is_settled
 from berm.engine.twins import Twins
 from berm.engine.validating import validate_config
 from berm.engine.walk import Walk
@@ -42,6 +43,7 @@ from berm.model.state import StoredObject
 from berm.values.core import SENSITIVE, BadValue, Value, is_wholly_known, traits
 from berm.values.equality import same
 from berm.values.marks import bare, marked_paths
+from berm.values.paths import show_path
 
 _CHANGED_SINCE = "A file or another input has changed since the plan was made. Plan again."
 
@@ -125,6 +127,8 @@ class Applying(Walk):
         address = change.address
         scope = self.scope_at.get(address.module)
         bound = self._expansions.get((node, address.module), {}).get(address.key) if node.repeat else {}
+        settled = is_settled(node, change)
+        bound = {} if settled else bound
         if scope is None or bound is None:
             raise error(
                 "Configuration changed", f"{address} is no longer in the configuration. {_CHANGED_SINCE}", node.span
@@ -135,7 +139,8 @@ class Applying(Walk):
             if change.action == "no-op":
                 value = change.after
             else:
-                provider, config = await self.pool.serving(change.provider, address), node.code.evaluate(instance.frame)
+                provider = await self.pool.serving(change.provider, address)
+                config = change.config if settled else node.code.evaluate(instance.frame)
                 if not is_wholly_known(config):
                     raise error(
                         "Configuration contains unknown value",
@@ -172,9 +177,16 @@ class Applying(Walk):
     async def _write(self, provider: Provider, instance: Instance, change: Change, config: Value) -> Value:
         node, address = instance.node, instance.address
         before = self._before(change) if change.action == "update" else None
-        final, given = await self._twins.plan_change(provider, instance, config, before)
+        if config is change.config:
+            final, given = change, bare(config)
+        else:
+            final, given = await self._twins.plan_change(provider, instance, config, before)
         planned = bare(final.after)
-        faults = list(departures(bare(change.after), planned))
+        if change.config is None:
+            faults = list(departures(bare(change.after), planned))
+        elif faults := list(departures(bare(change.config), bare(config))):
+            places = ", ".join(show_path(fault.path) for fault in faults)
+            raise error("Configuration changed", f"With all values known, it differs in {places}. Plan again.")
         if before and final.action not in ("update", "no-op"):
             faults.append(BadValue("it was to be updated, and would now be replaced"))
         if faults:

@@ -87,6 +87,8 @@ async def plan_change(
         private=reply.remote.private,
         before_identity=live.remote.identity if live else None,
         after_identity=reply.remote.identity,
+        config=config if reply.authoritative and action != "no-op" else None,
+        stage=reply.stage,
         importing=Importing(reply.existing) if reply.existing and not live else None,
         parts=shown_parts(parts, resource, after, live.value if live else ""),
     )
@@ -104,6 +106,8 @@ async def _ask(
     planned = reply.remote.value
     if type(planned) is not Object:
         raise provider_fault("Provider produced invalid plan", instance.provider, [BadValue("none was planned")])
+    if reply.authoritative:
+        return reply
     if not reply.legacy:
         if faults := list(plan_faults(block, prior.value, config, planned)):
             raise provider_fault("Provider produced invalid plan", instance.provider, faults)

@@ -10,6 +10,7 @@ from msgspec.structs import replace
 
 from berm.diagnostics import BermError, Diagnostic, Diagnostics, error
 from berm.engine.building import build_program
+from berm.engine.claims import settle_claims
 from berm.engine.context import Context
 from berm.engine.execution import Execution, is_to_be_undone, now
 from berm.engine.history import run_to_undo, save_run
@@ -94,6 +95,7 @@ class Engine:
             notes = await self._settle(start, variables)
         planning = await self._planning(start, variables, options)
         plan = await make_plan(planning, state, variables)
+        settle_claims(plan, self._knowledge)
         plan.diagnostics += [*notes, *doubt_diagnostics(plan.prior, "warning")]
         if not plan.errored:
             forecast(planning.program, self._schemas, self._knowledge, plan)
@@ -167,7 +169,7 @@ class Engine:
         self, state: State, variables: Mapping[str, Value], address: Address, import_id: str | None
     ) -> State:
         """Settle a create that is in doubt: adopt the object with this id, or with None, declare that there is none."""
-        intent = next((each for each in doubtful_creates(state) if each.address == address), None)
+        intent = next((each for each in doubtful_creates(state) if each.address.with_deposed("") == address), None)
         if intent is None or intent.planned is None:
             raise error("Nothing to recover", f"No create of {address} is in doubt. berm recover lists those that are.")
         result, owner = state.copy(), intent.planned.provider

@@ -221,12 +221,12 @@ def _interpreted(call: Call, reply: Reply) -> Result:
         value = without_write_only(block, with_empty_blocks(block, unknowns_as_null(value)))
         if call.action == "delete":
             faults.append(BadValue("it should be gone now, but was returned"))
-        elif not reply.legacy:
+        elif not (reply.legacy or reply.authoritative):
             faults += departures(call.planned.value, value)
         like = call.like
         if faults or reply.failed:
             # It may still rely on what it did before.
-            like = call.before.stored if call.before else replace(like, tainted=True)
+            like = call.before.stored if call.before else replace(like, tainted=not reply.authoritative)
         identity = call.planned.identity if reply.remote.identity is None else reply.remote.identity
         remote = Remote(value, reply.remote.private, identity if identity and is_wholly_known(identity) else None)
         live = live_object(call.schema, remote, call.sensitive, like)

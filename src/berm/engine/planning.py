@@ -37,8 +37,8 @@ from berm.model.plans import REPLACEMENTS, Change, Deferral, Importing, Invocati
 from berm.model.providers import Provider
 from berm.model.schemas import Schemas
 from berm.model.state import State
-from berm.values.core import ANY_UNKNOWN, Value, is_wholly_known
-from berm.values.marks import bare, marked_paths
+from berm.values.core import ANY_UNKNOWN, EPHEMERAL, Value, is_wholly_known
+from berm.values.marks import bare, mark, marked_paths
 
 
 class Planning(Walk):
@@ -291,6 +291,16 @@ class Planning(Walk):
             self.scoped_read_failed(instance, cause)
             return pending
         return live.value
+
+    async def open(self, provider: Provider, instance: Instance, config: Value) -> Value:
+        """What it reads may not exist until this plan is applied. Terraform opens it anyway, and OpenTofu waits."""
+        try:
+            return await super().open(provider, instance, config)
+        except BermError:
+            if not any(self._is_changing(each, instance) for each in awaited_resources(self.program, instance.node)):
+                raise
+            await validate_config(provider, instance, config, self.problems)
+            return mark(instance.node.schema.block.type.unknown, EPHEMERAL)
 
     def _is_changing(self, resource: ResourceNode, reader: Instance) -> bool:
         modules = self.changing.get(resource.name, ())

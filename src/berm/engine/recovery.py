@@ -61,6 +61,8 @@ async def adopt_proven(
             seen = await lookups.look(await pool.configured(owner), owner, schema, address.type, facts, planned)
         except (BermError, BadValue, Skip):
             continue
+        if seen.absent and facts.named:
+            del state.doubts[intent.id]
         if seen.found is None or _is_tracked(state, address.type, seen.found.stored):
             continue  # What has its name now may have been made since, under another address.
         if adopt(state, schemas, intent, seen.found, tainted=not facts.self_completing):

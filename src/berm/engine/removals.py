@@ -92,6 +92,8 @@ class Removals:
         owner = owner_of(planning.program, address, stored)
         removal = None if node else removal_for(planning.program, address)
         forget = not removal.declaration.destroy if removal else stored.skip_destroy
+        if node and node.declaration.forgets_dropped and planning.options.mode == "normal":
+            forget = forget or address.module in planning.scope_at
         read = planning.options.refresh != "none" or planning.reads(address)
         live = await planning.refresher.current(address, owner, read, None)
         if live is None or planning.options.mode == "refresh-only":
@@ -116,7 +118,9 @@ class Removals:
             provider = await planning.pool.serving(owner, address)
             reply = await provider.plan(address.type, live.remote, change.after, change.after, None)
             report(planning.root.placed(reply.diagnostics, str(address), change.span), planning.problems, live.value)
-            change.private = reply.remote.private or change.private
+            change.private, change.stage = reply.remote.private or change.private, reply.stage
+            if reply.forget:
+                change.action = "forget"
             change.parts = shown_parts(reply.parts, node.declaration if node else None, live.value)
 
     def _reason(self, address: Address, node: ResourceNode | None) -> str:

@@ -11,9 +11,11 @@ from berm.engine.nodes import CheckNode, Node, OutputNode, ResourceNode, Trigger
 from berm.engine.order import Step, Stretch, order_deletes
 from berm.engine.program import Program, upstream
 from berm.engine.scheduler import Action, Job, Task
+from berm.engine.stages import stage_edges
 from berm.engine.targeting import Selection
 from berm.model.addresses import ModuleInstance
 from berm.model.plans import REPLACEMENTS, Change, Plan
+from berm.values.core import is_wholly_known
 
 
 class Work(Protocol):
@@ -23,6 +25,11 @@ class Work(Protocol):
     def expand_group(self, node: ResourceNode, module: ModuleInstance) -> None: ...
     async def make(self, node: ResourceNode, change: Change) -> None: ...
     async def delete(self, change: Change) -> None: ...
+
+
+def is_settled(node: ResourceNode, change: Change) -> bool:
+    """Whether the plan holds all that the change needs, so that its source is not rendered again."""
+    return change.config is not None and node.config.module.show is not None and is_wholly_known(change.config)
 
 
 def build_tasks(program: Program, plan: Plan, work: Work | None) -> list[Task]:
@@ -63,7 +70,8 @@ def build_tasks(program: Program, plan: Plan, work: Work | None) -> list[Task]:
             steps = [
                 Task(_job(work.make, node, each) if work else None, each.address, each.address.type) for each in changes
             ]
-            group = _group(tasks, steps, partial(work.expand_group, node, module) if work and node.repeat else None)
+            expands = node.repeat and not all(is_settled(node, each) for each in changes)
+            group = _group(tasks, steps, partial(work.expand_group, node, module) if work and expands else None)
             for need in node.needs:
                 group.start.needs(
                     group_ends.get((need, module), ends[need]) if need.config is node.config else ends[need]
@@ -99,8 +107,22 @@ def build_tasks(program: Program, plan: Plan, work: Work | None) -> list[Task]:
             task.needs(made[change.address])
         tasks.append(task)
         deletes.append(Step(task, change, plan.prior.objects[change.address]))
+    _order_stages(tasks, writes, deletes, plan.options.mode == "destroy")
     order_deletes(tasks, writes, deletes, plan.options.mode == "destroy")
     return tasks
+
+
+def _order_stages(tasks: list[Task], writes: list[Step], deletes: list[Step], destroying: bool) -> None:
+    """Pets are ordered apart from other deletes, which would otherwise keep them from being put off."""
+    staged = [
+        ((step.change.address.module, None), step.change.stage, step.task) for step in writes if step.change.stage
+    ]
+    reverse = [
+        ((step.change.address.module, step.change.pet and not destroying), -step.change.stage, step.task)
+        for step in deletes
+    ]
+    for first, second in stage_edges(tasks, [*staged, *reverse]):
+        second.needs(first)
 
 
 def _job(function: Callable[..., object], *arguments: object) -> Action:

@@ -8,11 +8,16 @@ from typing import TypeAlias
 
 from msgspec import Struct
 
+from berm.diagnostics import error
 from berm.model.events import Listener
 from berm.values.core import Value
 
 ReadOutputs: TypeAlias = Callable[[str, Value, str], Mapping[str, Value]]
 """From a backend's name, its settings and a workspace, to the unmarked outputs. May block, and raise `BermError`."""
+
+
+def _no_outputs(backend: str, settings: Value, workspace: str) -> Mapping[str, Value]:
+    raise error("Remote state is not available", "Only a provider can read it.")
 
 
 class Host(Struct, frozen=True, kw_only=True):
@@ -24,6 +29,6 @@ class Host(Struct, frozen=True, kw_only=True):
     """The flags such as -namespace that were given, over `[select]` in `berm.toml`. A saved plan keeps them."""
     workspace: str = "default"
     parallelism: int = 10
-    read_outputs: ReadOutputs | None = None
+    read_outputs: ReadOutputs = _no_outputs
     listener: Listener | None = None
     """Only providers get these two."""

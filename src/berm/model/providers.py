@@ -37,6 +37,13 @@ class Reply(Struct, frozen=True, gc=False):
     """The provider uses the legacy SDK, whose inconsistencies are tolerated."""
     renew_at: float | None = None
     """When to renew an ephemeral resource, in seconds since the epoch."""
+    authoritative: bool = False
+    """The values are the remote system's own answer, as from a dry run, so they need not repeat the configuration.
+    Apply is then held to the planned configuration instead, and an object that comes with an error is not tainted."""
+    stage: int = 0
+    """Planning: among one module's instances, lower stages are written first and deleted last. 0 is unordered."""
+    forget: bool = False
+    """Planning a delete: the object is to stay, and only leave the state."""
     parts: Sequence[Part] = ()
     unchecked: Sequence[tuple[str, str]] = ()
     """From `read`: each part (empty for the whole object) that could not be checked for drift, and why."""

@@ -35,6 +35,7 @@ class Effect(Struct, kw_only=True, omit_defaults=True, gc=False):
     provisioned: bool = False
     write_only: bool = False
     imported: bool = False
+    stage: int = 0
     pet_parts: bool = False
     """It creates, deletes or replaces a part that holds data."""
 

@@ -71,6 +71,7 @@ class Builder:
         instance_span: Callable[[InstanceKey], Span | None] | None = None,
         part_origin: Callable[[str, Path], Origin | None] | None = None,
         depends_on: tuple[ast.Expression, ...] = (),
+        forgets_dropped: bool = False,
     ) -> ast.Expression:
         """Returns a reference to it. An unknown `for_each` defers the resource to a later round."""
         span = span or self.span
@@ -85,6 +86,7 @@ class Builder:
             repetition=Repetition("for_each", for_each) if for_each else None,
             depends_on=depends_on,
             instance_span=instance_span,
+            forgets_dropped=forgets_dropped,
             part_origin=part_origin,
         )
         self.module.resources[resource.local_name] = resource

@@ -47,6 +47,10 @@ PLANS_FILE = "berm.plans.yaml"
 
 FORMATS: tuple[Format, ...] = (
     # The first that accepts wins, so those that go by one telling name come before those that go by a suffix.
+    Format("kubernetes.helm", ("Chart.yaml", "*.tgz"), scheme="helm"),
+    Format("kubernetes.kustomize", ("kustomization.yaml", "kustomization.yml", "Kustomization")),
+    Format("kubernetes.jsonnet", ("*.jsonnet", "app.yaml")),
+    Format("kubernetes.manifests", ("*.yaml", "*.yml", "*.json")),
 )
 
 

@@ -4,11 +4,13 @@ import json
 import subprocess
 import sys
 from collections import Counter
+from pathlib import Path
 
 import pytest
 
 from berm.diagnostics import error
 from berm.model.addresses import BUILTIN_PROVIDER, ProviderAddress
+from berm.model.host import Host
 from berm.model.providers import Remote
 from berm.model.state import StoredObject
 from berm.providers.builtin.terraform import TerraformProvider
@@ -32,9 +34,12 @@ def read_outputs(backend, config, workspace):
     return {"path": config.get("path", "none"), "workspace": workspace}
 
 
+HOST = Host(root=Path(), environment={}, cache=Path(), read_outputs=read_outputs)
+
+
 @pytest.fixture
 def bench(bench):
-    bench.builtins[bench.source("terraform")] = lambda: TerraformProvider(read_outputs)
+    bench.builtins[bench.source("terraform")] = lambda: TerraformProvider(HOST)
     return bench
 
 
@@ -71,7 +76,7 @@ async def test_plans_as_opentofu_does(bench, tofu):
 async def test_move_from_null_resource(bench, triggers):
     attributes = json.dumps({"id": "1", "triggers": triggers}).encode()
     stored = StoredObject(provider=ProviderAddress(bench.source("null")), attributes=attributes)
-    provider = TerraformProvider(read_outputs)
+    provider = TerraformProvider(HOST)
     moved = bench.ok(await provider.move(DATA, "null_resource", stored)).value
     assert moved == {"id": "1", "input": NULL, "output": NULL, "triggers_replace": inferred(triggers)}
     assert type(moved["triggers_replace"]) is type(inferred(triggers))
@@ -79,7 +84,7 @@ async def test_move_from_null_resource(bench, triggers):
 
 
 async def test_import_and_refusals(bench):
-    provider = TerraformProvider(read_outputs)
+    provider = TerraformProvider(HOST)
     imported = bench.ok(await provider.import_object(DATA, "abc", None))
     assert imported == Remote(Object(id="abc", input=NULL, output=NULL, triggers_replace=NULL))
     assert (await provider.open_ephemeral(DATA, NULL)).failed

@@ -22,7 +22,11 @@ _FILES = {"google-beta": "google"}
 class Facts(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     pet: bool = False
     """It holds data."""
+    pet_switch: str = ""
+    """An attribute that is true in those objects of the type that hold data."""
     configures_pet: bool = False
+    named: bool = False
+    """Its `id` is a name that only one object can have, and it is created whole or not at all."""
     fresh: bool = False
     """Its create makes a new object or fails: it never takes over an existing one."""
     state_only: bool = False
@@ -45,6 +49,13 @@ class Facts(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     """Optional, computed attributes that usually reflect other resources, and so are not sent to create it again."""
     harmless: tuple[str, ...] = ()
     """Attributes, with dots for nesting, that the schema calls sensitive though they hold no secret."""
+
+    def about(self, *objects: object) -> Facts:
+        """For one object, given its values before or after a change."""
+        is_pet = self.pet_switch and any(
+            isinstance(each, dict) and each.get(self.pet_switch) is True for each in objects
+        )
+        return replace(self, pet=True) if is_pet else self
 
 
 class DataFile(Struct, frozen=True, forbid_unknown_fields=True):

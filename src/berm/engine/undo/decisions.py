@@ -49,7 +49,8 @@ class Decisions:
         return self._parsed[id(stored)]
 
     def _facts(self, address: Address, stored: StoredObject) -> Facts:
-        return self._knowledge.of(stored.provider.source, address.type)
+        facts = self._knowledge.of(stored.provider.source, address.type)
+        return facts.about(self._attributes(stored)) if facts.pet_switch else facts
 
     def _changed(self, step: UndoStep) -> set[str]:
         effect = step.effect

@@ -35,6 +35,7 @@ def planned_effects(program: Program, schemas: Schemas, plan: Plan) -> dict[Addr
                 and bool(provisioners_for(program, address)),
                 write_only=bool(change.write_only_paths) or _had_write_only(schemas, change),
                 imported=change.importing is not None,
+                stage=change.stage,
                 pet_parts=any(part.pet and (part.action == "create" or part.loses_data) for part in change.parts),
             )
     return effects
@@ -67,7 +68,7 @@ def forecast(program: Program, schemas: Schemas, knowledge: Knowledge, plan: Pla
         effect = effects.get(change.address)
         if effect is None:
             continue
-        facts = knowledge.of(change.provider.source, change.address.type)
+        facts = knowledge.of(change.provider.source, change.address.type).about(change.before, change.after)
         change.pet = facts.pet
         if plan.options.mode == "destroy":
             continue

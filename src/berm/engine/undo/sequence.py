@@ -8,6 +8,7 @@ from typing import Literal, TypeAlias
 
 from berm.engine.cycles import Edge, sort_dropping
 from berm.engine.scheduler import Job, Task
+from berm.engine.stages import stage_edges
 from berm.model.runs import UndoStep
 
 Part: TypeAlias = Literal["revert", "remove", "recreate", "restore"]
@@ -31,6 +32,9 @@ class UndoSequence:
         self._own: set[Edge] = set()
         parts = [(step, part, self._task(step, part)) for step in steps for part in _parts(step)]
         self._connect(parts)
+        # What comes back has to work again, so it returns in the order in which it was first made.
+        returning = [(s.effect.address.module, s.effect.stage, task) for s, part, task in parts if part != "remove"]
+        self._preferences.update(self._edge(*edge, relies=False) for edge in stage_edges(self.tasks, returning))
         sort_dropping(self.tasks, [self._preferences, self._before_removal, _Excluding(self._own), _Excluding(set())])
 
     def _task(self, step: UndoStep | None = None, part: Part = "restore") -> Task:

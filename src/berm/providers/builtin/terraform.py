@@ -64,7 +64,6 @@ class TerraformProvider(InProcessProvider):
     }
 
     def __init__(self, host: Host) -> None:
-        assert host.read_outputs
         self._read_outputs = host.read_outputs
 
     def call_function(self, name: str, arguments: Sequence[Value]) -> Value:

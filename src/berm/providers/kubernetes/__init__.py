@@ -1,0 +1,1 @@
+"""The built-in Kubernetes provider, `terraform.io/builtin/k8s`."""

@@ -1,0 +1,113 @@
+"""`k8s_hooks`: a Helm release's hooks, as two resources that stand before and after its objects.
+
+Deletes run in the opposite order, so the later one runs the pre-delete hooks, and the earlier the post-delete.
+"""
+
+from __future__ import annotations
+
+import asyncio
+
+from berm.diagnostics import BermError, Diagnostic
+from berm.model.providers import Remote, Reply
+from berm.providers.kubernetes.client import Json
+from berm.providers.kubernetes.cluster import Ref
+from berm.providers.kubernetes.health import hook_health
+from berm.providers.kubernetes.objects import POST_HOOKS, PRE_HOOKS
+from berm.providers.kubernetes.ownership import is_ours
+from berm.providers.kubernetes.request import Request
+from berm.providers.kubernetes.schema import HOOKS, value_of
+from berm.providers.kubernetes.session import Session
+from berm.values.core import NULL, Object, Value
+from berm.values.types import Null
+from berm.values.verbatim import as_plain
+
+
+class HooksType:
+    """`rendered` has the `digest` of all that makes the hooks due, some of the release's objects as `witnesses`, and
+    for each hook, `each`, as an object's `rendered`.
+    """
+
+    def __init__(self, session: Session) -> None:
+        self._session = session
+
+    async def read(self, current: Remote) -> Reply:
+        return Reply(current)
+
+    async def plan(self, prior: Remote, config: Value) -> Reply:
+        before = prior.value
+        phase = _phase(before if type(config) is Null else config)
+        stage = PRE_HOOKS if phase == "pre" else POST_HOOKS
+        if type(config) is Null:
+            return Reply(stage=stage)
+        rendered = as_plain(config["rendered"]) or {}
+        digest = rendered["digest"] if type(rendered.get("digest")) is str else ""
+        is_new = type(before) is Null
+        if not is_new and before["unfinished"] is True:
+            event = before["event"]
+        elif not is_new and digest and digest == self._session.remembered(prior.private).digest:
+            return Reply(prior, authoritative=True, stage=stage)
+        elif type(config["event"]) is not Null:
+            event = config["event"]
+        else:
+            event = await self._first_event(rendered.get("witnesses", ())) if is_new else "upgrade"
+        for _, request in _due(config, f"{phase}-{event}"):
+            await self._session.cluster.require("create", (await self._session.planned_place(request))[0])
+        revision = 1 if is_new else before["revision"] + 1
+        planned = value_of(HOOKS, id=config["id"], hooks=config["hooks"], event=event, revision=revision)
+        return Reply(Remote(planned, self._session.memo.encode(digest=digest)), authoritative=True, stage=stage)
+
+    async def _first_event(self, witnesses: list[Json]) -> str:
+        refs = filter(None, await asyncio.gather(*map(self._session.stored_place, witnesses)))
+        found = list(filter(None, await asyncio.gather(*map(self._session.cluster.read, refs))))
+        return "install" if not found else "upgrade" if any(map(is_ours, found)) else "adopt"
+
+    async def apply(self, prior: Value, planned: Remote, config: Value) -> Reply:
+        self._session.remembered(planned.private)
+        value = planned.value
+        if type(value) is Null:
+            event = "post-delete" if _phase(prior) == "pre" else "pre-delete"
+            return Reply(Remote(NULL), await self._run(_due(prior, event)))
+        problems = await self._run(_due(config, f"{_phase(value)}-{value['event']}"))
+        result = Object(value, unfinished=True) if problems else value
+        return Reply(Remote(result, planned.private), problems, authoritative=True)
+
+    async def _run(self, due: list[tuple[list[str], Request]]) -> list[Diagnostic]:
+        """One at a time. As in Helm, those that succeeded are cleaned up only at the end: later ones may need them."""
+        writer, problems = self._session.writer, list[Diagnostic]()
+        spent: list[tuple[Ref, str]] = []
+        try:
+            for policy, request in due:
+                ref = writer.cluster.locate(await writer.served(request.manifest), request.manifest)
+                earlier = await writer.cluster.read(ref)
+                manifest = request.to_send(ref, earlier)
+                if earlier and "before-hook-creation" in policy and ref.kind.name not in _NEVER_DELETED:
+                    await writer.delete(ref, earlier["metadata"]["uid"])
+                live = await (writer.apply if ref.kind.name in _NEVER_DELETED else writer.create)(ref, manifest)
+                live, problems = await writer.wait(ref, live, hook_health)
+                if ("hook-failed" if problems else "hook-succeeded") in policy and ref.kind.name not in _NEVER_DELETED:
+                    spent.append((ref, live["metadata"]["uid"]))
+                if problems:
+                    break
+            for ref, uid in reversed(spent):
+                await writer.delete(ref, uid)
+        except BermError as failure:
+            problems += failure.diagnostics
+        return problems
+
+
+_NEVER_DELETED = ("CustomResourceDefinition", "Namespace", "PersistentVolumeClaim", "PersistentVolume")
+"""No plan shows a hook's delete, so none may lose data."""
+
+
+def _phase(value: Value) -> str:
+    return value["id"].rpartition("/")[2]
+
+
+def _due(value: Value, event: str) -> list[tuple[list[str], Request]]:
+    hooks = as_plain(value["hooks"])
+    rendered = (as_plain(value["rendered"]) or {}).get("each") or [{}] * len(hooks)
+    return [
+        (hook["delete_policy"], Request.checked(hook["manifest"], said))
+        for hook, said in zip(hooks, rendered, strict=True)
+        if event in hook["events"]
+    ]

@@ -1,0 +1,85 @@
+"""The provider's schema, and the values of its two resource types."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from berm.providers.kubernetes.client import Json
+from berm.providers.kubernetes.objects import holds_data, is_secret
+from berm.providers.schema_documents import Document, DocumentSchema
+from berm.values.core import Map, Object, Value
+from berm.values.types import STRING, object_of
+from berm.values.verbatim import as_value
+
+OBJECT, HOOKS, CLUSTER = "k8s_object", "k8s_hooks", "k8s_cluster"
+
+
+def _schema(**attributes: tuple[Any, str, str]) -> Document:
+    described = {
+        name: {"nested_type" if isinstance(of, dict) else "type": of, "description": text, role: True}
+        for name, (of, role, text) in attributes.items()
+    }
+    return {"version": 0, "block": {"attributes": described}}
+
+
+_SECRET = {"nesting_mode": "map", "attributes": {"value": {"type": "string", "required": True, "sensitive": True}}}
+_RENDERED = ("dynamic", "optional", "What the source knows about its rendering. It is not stored.")
+_UNFINISHED = ("bool", "computed", "The last apply failed here, so the next one tries again.")
+DOCUMENT: Document = {
+    "provider": _schema(
+        config_path=("string", "optional", "The kubeconfig, if it is not the one that kubectl would use."),
+        context=("string", "optional", "The kubeconfig's context."),
+        namespace=("string", "optional", "The namespace of objects that name none."),
+        timeout=("string", "optional", 'How long to wait for an object to be healthy, such as "10m".'),
+    ),
+    "resource_schemas": {
+        OBJECT: _schema(
+            id=("string", "computed", "KIND.GROUP/NAMESPACE/NAME."),
+            manifest=("dynamic", "required", "The object, without its status and the fields of controllers."),
+            secret=(_SECRET, "optional", "A Secret's data, in Base64."),
+            keep=("bool", "optional", "The object is never deleted, only forgotten."),
+            holds_data=("bool", "computed", "It is a pet."),
+            managed_by=("string", "computed", "What applied it, until Berm has taken it over."),
+            unfinished=_UNFINISHED,
+            rendered=_RENDERED,
+        ),
+        HOOKS: _schema(
+            id=("string", "required", "RELEASE/pre, or RELEASE/post: whether these run before the objects, or after."),
+            hooks=("dynamic", "required", "Each with its `events`, `delete_policy` and `manifest`, in order."),
+            event=("string", "optional", "Why they last ran: install or upgrade; or adopt, for which none runs."),
+            revision=("number", "computed", "Counts the times that they were due."),
+            unfinished=_UNFINISHED,
+            rendered=_RENDERED,
+        ),
+    },
+    "ephemeral_resource_schemas": {
+        CLUSTER: _schema(
+            discover=("bool", "optional", "Whether `api_versions` is wanted."),
+            api_versions=(["list", "string"], "computed", "The group versions and kinds that it serves."),
+            version=("string", "computed", "Its version. Null while the provider's configuration is unknown."),
+            namespace=("string", "computed", "The namespace of objects that name none."),
+            config_path=("string", "computed", "As configured."),
+            context=("string", "computed", "The context in use."),
+        )
+    },
+}
+_SCHEMAS = DocumentSchema(DOCUMENT)
+_SECRET_ENTRY = object_of({"value": STRING})
+
+
+def value_of(type_name: str, **attributes: Any) -> Value:
+    """Those that are left out, None or false are null."""
+    schema = _SCHEMAS.resource("ephemeral" if type_name == CLUSTER else "managed", type_name)
+    assert schema
+    given = {name: as_value(item) for name, item in attributes.items() if item is not None and item is not False}
+    return Object(schema.block.empty | given)
+
+
+def object_value(object_id: str, view: Json, **attributes: Any) -> Value:
+    """A Secret's data goes where the schema marks it, key by key, so that a plan can show which keys change."""
+    secret = None
+    if is_secret(view) and isinstance(data := view.get("data"), dict):
+        view = {key: item for key, item in view.items() if key != "data"}
+        entries = {key: Object(value=text if type(text) is str else STRING.unknown) for key, text in data.items()}
+        secret = Map(entries, _SECRET_ENTRY) if entries else None
+    return value_of(OBJECT, id=object_id, manifest=view, secret=secret, holds_data=holds_data(view), **attributes)

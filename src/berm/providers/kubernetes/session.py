@@ -1,0 +1,77 @@
+"""A configured provider's cluster, and what both resource types need of it."""
+
+from __future__ import annotations
+
+from hashlib import sha256
+from typing import Any
+
+import msgspec
+from msgspec import Struct
+
+from berm.diagnostics import error
+from berm.providers.kubernetes.client import Json
+from berm.providers.kubernetes.cluster import Cluster, Ref
+from berm.providers.kubernetes.conformity import Definition, definitions_from, definitions_in
+from berm.providers.kubernetes.objects import Memo
+from berm.providers.kubernetes.request import Request
+from berm.providers.kubernetes.writer import Writer
+
+
+class Promises:
+    """The namespaces and kinds that this run has been asked for, which the cluster may not have yet."""
+
+    def __init__(self) -> None:
+        self.namespaces: set[str] = set()
+        self._definitions: dict[tuple[str, str], Definition] = {}
+
+    def note(self, manifest: Json) -> None:
+        if manifest["kind"] == "Namespace":
+            self.namespaces.add(manifest["metadata"]["name"])
+        elif manifest["kind"] == "CustomResourceDefinition":
+            self._definitions |= definitions_in(manifest.get("spec"))
+
+    def definition(self, request: Request) -> Definition | None:
+        own = request.says("definition")
+        known = definitions_from(own) if own else self._definitions
+        return known.get((request.manifest["apiVersion"], request.manifest["kind"]))
+
+
+class Session(Struct, frozen=True):
+    cluster: Cluster
+    writer: Writer
+    memo: Memo
+    """For an object that is made now."""
+    promises: Promises
+
+    def remembered(self, private: bytes) -> Memo:
+        """Raises if the object belongs to another cluster, where it would only seem to be missing."""
+        memo, now = Memo.decode(private), self.memo
+        if memo.cluster != now.cluster if memo.cluster and now.cluster else memo.server != now.server:
+            current = "another cluster at that address" if memo.server == now.server else f"the one at {now.server}"
+            detail = (
+                f"This state belongs to the cluster at {memo.server}, but the context leads to {current}. Choose the "
+                "right one with -context, or keep a state for each with berm workspace new."
+            )
+            raise error("State belongs to another cluster", detail)
+        return memo
+
+    async def planned_place(self, request: Request) -> tuple[Ref, bool]:
+        """And whether the cluster serves that kind already."""
+        manifest = request.manifest
+        served = await self.cluster.kind(manifest["apiVersion"], manifest["kind"])
+        definition = None if served else self.promises.definition(request)
+        kind = served or (definition and definition.kind)
+        if not kind:
+            raise await self.cluster.unknown_kind(manifest["apiVersion"], manifest["kind"])
+        return self.cluster.locate(kind, manifest), bool(served)
+
+    async def stored_place(self, manifest: Json) -> Ref | None:
+        """None if its kind is gone, and so is it."""
+        api_version, name = manifest["apiVersion"], manifest["kind"]
+        kind = await self.cluster.kind(api_version, name)
+        kind = kind or await self.cluster.any_version(api_version.rpartition("/")[0], name)
+        return kind and self.cluster.locate(kind, manifest)
+
+
+def digest(*documents: Any) -> str:
+    return sha256(msgspec.json.encode(documents, order="sorted")).hexdigest()

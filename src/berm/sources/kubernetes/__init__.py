@@ -1,0 +1,1 @@
+"""The formats that render to Kubernetes objects. Each gives `module.declare` a function that renders."""

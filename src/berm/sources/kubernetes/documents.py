@@ -1,0 +1,214 @@
+"""Reads YAML and JSON as Kubernetes does, within limits, into objects that know where they were written."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+from typing import Any, TypeAlias
+
+import yaml
+from msgspec import Struct
+
+from berm.diagnostics import BermError, SourceFile, Span, error
+
+Json: TypeAlias = dict[str, Any]
+
+MAX_DEPTH = 128
+MAX_ALIASED_NODES = 200_000
+_WORDS = {
+    spelling: value
+    for words, value in (
+        ("y Y yes Yes YES on On ON true True TRUE", True),
+        ("n N no No NO off Off OFF false False FALSE", False),
+        (" ~ null Null NULL", None),
+    )
+    for spelling in words.split(" ")
+}
+_INTEGER = re.compile(r"[-+]?(0x[0-9a-fA-F]{1,16}|0o?[0-7]{1,22}|0b[01]{1,64}|0|[1-9][0-9]{0,18})")
+_FLOAT = re.compile(r"[-+]?(\.[0-9]+|[0-9]+(\.[0-9]*)?)([eE][-+]?[0-9]+)?")
+_TEXT_TAGS = ("!", "tag:yaml.org,2002:str", "tag:yaml.org,2002:timestamp")
+_PLAIN_TAGS = tuple(f"tag:yaml.org,2002:{name}" for name in ("int", "float", "bool", "null", "merge"))
+_HIDDEN_LINE = "(not shown: this line may hold a secret)"
+_MERGE = object()
+
+
+class Document(Struct):
+    manifest: Json
+    span: Span
+    keep: bool = False
+    """Never to be deleted."""
+
+
+def line_of(source: SourceFile, line: int = 1, *, hidden: bool = False) -> Span:
+    """Errors quote a span's line, so one that may hold a secret stands in a file of its own."""
+    if hidden:
+        source = SourceFile(source.name, "\n" * (line - 1) + _HIDDEN_LINE)
+    line = min(line, source.position(len(source.text))[0])
+    start = source.line_start(line)
+    return Span(source, start, start + len(source.line(line)))
+
+
+def named_span(name: str) -> Span:
+    """For a file whose text is not at hand."""
+    return line_of(SourceFile(name, ""))
+
+
+def parse(source: SourceFile, *, strict: bool = True) -> list[tuple[Any, int]]:
+    """Each document that is not empty, with its first line. Unless `strict`, the last of two equal keys wins."""
+    text = source.text
+    if source.name.endswith(".json") and "\\ud" in text.lower():
+        # YAML has no surrogate pairs, and is otherwise a superset of JSON.
+        pair = r"\\\\|\\u([dD][89abAB]\w\w)\\u([dD][c-fC-F]\w\w)"
+        text = re.sub(pair, lambda m: bytes.fromhex(m[1] + m[2]).decode("utf-16-be") if m[1] else m[0], text)
+    reader = _Reader(source, getattr(yaml, "CBaseLoader", yaml.BaseLoader)(text), strict)
+    try:
+        return list(reader.documents())
+    except yaml.MarkedYAMLError as cause:
+        problem = ", ".join(filter(None, (cause.context, cause.problem)))
+        raise reader.failure(problem, cause.problem_mark) from None
+    except yaml.YAMLError:
+        raise reader.failure("it holds a character that YAML does not allow", None) from None
+
+
+class _Reader:
+    def __init__(self, source: SourceFile, parser: Any, strict: bool) -> None:
+        self._source = source
+        self._next = parser.get_event
+        self._strict = strict
+        self._anchors: dict[str, tuple[Any, int, int]] = {}
+        """Each one's value, number of nodes and depth."""
+        self._nodes = self._aliased = self._deepest = 0
+
+    def failure(self, problem: str, mark: Any) -> BermError:
+        span = line_of(self._source, mark.line + 1 if mark else 1, hidden="secret" in self._source.text.lower())
+        return error("Invalid YAML", f"{self._source.name} cannot be read: {problem}.", span)
+
+    def documents(self) -> Iterator[tuple[Any, int]]:
+        while type(event := self._next()) is not yaml.StreamEndEvent:
+            if type(event) is yaml.DocumentStartEvent:
+                self._anchors.clear()
+                first = self._next()
+                if (value := self._node(first, 0)) is not None:
+                    yield value, first.start_mark.line + 1
+
+    def _node(self, event: Any, depth: int) -> Any:
+        kind = type(event)
+        if kind is yaml.AliasEvent:
+            return self._alias(event, depth)
+        if depth > MAX_DEPTH:
+            raise self.failure(f"it is nested more than {MAX_DEPTH} levels deep", event.start_mark)
+        before, outer = self._nodes, self._deepest
+        self._nodes, self._deepest = before + 1, depth
+        if kind is yaml.ScalarEvent:
+            value = self._scalar(event)
+        elif kind is yaml.MappingStartEvent:
+            value = self._mapping(depth + 1)
+        else:
+            value = []
+            while type(item := self._next()) is not yaml.SequenceEndEvent:
+                value.append(self._node(item, depth + 1))
+        if event.anchor:
+            self._anchors[event.anchor] = (value, self._nodes - before, self._deepest - depth)
+        if outer > self._deepest:
+            self._deepest = outer
+        return value
+
+    def _alias(self, event: Any, depth: int) -> Any:
+        if event.anchor not in self._anchors:
+            raise self.failure("an alias has no finished anchor of its name before it", event.start_mark)
+        value, nodes, height = self._anchors[event.anchor]
+        nodes += len(value) // 100 if type(value) is str else 0
+        self._nodes, self._aliased = self._nodes + nodes, self._aliased + nodes
+        self._deepest = max(self._deepest, depth + height)
+        if self._aliased > MAX_ALIASED_NODES or self._deepest > MAX_DEPTH:
+            limits = f"{MAX_ALIASED_NODES:,} values or {MAX_DEPTH} levels"
+            raise self.failure(f"its aliases expand to more than {limits}", event.start_mark)
+        return value
+
+    def _mapping(self, depth: int) -> Json:
+        own: Json = {}
+        merged: Json = {}
+        while type(event := self._next()) is not yaml.MappingEndEvent:
+            is_merge = type(event) is yaml.ScalarEvent and event.value == "<<" and not event.style
+            key = _MERGE if is_merge else self._node(event, depth)
+            value = self._node(self._next(), depth)
+            if key is _MERGE:
+                for part in value if type(value) is list else [value]:
+                    if type(part) is not dict:
+                        raise self.failure("only mappings can be merged", event.start_mark)
+                    merged = part | merged
+                continue
+            if type(key) is not str:
+                if key is None or isinstance(key, dict | list):
+                    raise self.failure("a key is not a string", event.start_mark)
+                key = str(key).lower()
+            if self._strict and key in own:
+                raise self.failure(f'the key "{key}" is there twice', event.start_mark)
+            own[key] = value
+        return merged | own if merged else own
+
+    def _scalar(self, event: Any) -> Any:
+        text, tag = event.value, event.tag
+        if len(text) > 100:
+            self._nodes += len(text) // 100
+        if tag in _TEXT_TAGS or (event.style and not tag):
+            return text
+        if tag and tag not in _PLAIN_TAGS:
+            raise self.failure(f"Kubernetes does not know the tag {tag}", event.start_mark)
+        if text in _WORDS:
+            return _WORDS[text]
+        if text[0] in "+-.0123456789":
+            digits = text.replace("_", "")
+            if _INTEGER.fullmatch(digits):
+                return int(digits, 8 if digits.lstrip("+-").startswith("0") and digits.lstrip("+-").isdigit() else 0)
+            if _FLOAT.fullmatch(digits) and abs(number := float(digits)) != float("inf"):
+                return int(number) if number.is_integer() and abs(number) < 2**53 else number
+        return text
+
+
+def is_object(value: Any) -> bool:
+    return isinstance(value, dict) and "apiVersion" in value and "kind" in value
+
+
+def objects_in(value: Any, span: Span) -> Iterator[Document]:
+    """A `List` stands for its items. A null field is one that is not set."""
+    if isinstance(value, dict) and str(value.get("kind")).endswith("List") and "items" in value:
+        items = value["items"] or []
+        for item in items if isinstance(items, list) else [None]:
+            yield from objects_in(item, span)
+        return
+    if not isinstance(value, dict):
+        raise error("Invalid manifest", "This document is not a mapping, so it is no Kubernetes object.", span)
+    manifest = _without_nulls(value)
+    metadata = manifest.get("metadata") if isinstance(manifest.get("metadata"), dict) else {}
+    needed = {
+        "apiVersion": manifest.get("apiVersion"),
+        "kind": manifest.get("kind"),
+        "metadata.name": metadata.get("name"),
+    }
+    for name, given in needed.items():
+        if not given or type(given) is not str:
+            why = " An object with only a generateName cannot be tracked." if "generateName" in metadata else ""
+            raise error("Invalid manifest", f"This object needs {name}, as a string.{why}", span)
+    for name, wanted in (("namespace", str), ("labels", dict), ("annotations", dict)):
+        if not isinstance(metadata.get(name, wanted()), wanted):
+            raise error(
+                "Invalid manifest", f"metadata.{name} must be a {'string' if wanted is str else 'mapping'}.", span
+            )
+    yield Document(manifest, span)
+
+
+def _without_nulls(value: Any) -> Any:
+    """Also a copy in which no part is shared, as those of aliases were."""
+    if type(value) is dict:
+        return {
+            key: item if type(item) is str else _without_nulls(item) for key, item in value.items() if item is not None
+        }
+    return [_without_nulls(item) for item in value] if type(value) is list else value
+
+
+def span_for(value: Any, source: SourceFile, line: int) -> Span:
+    """A line that holds more than one field is not quoted, unless there is no secret about."""
+    text = source.line(line)
+    is_plain = re.match(r"(apiVersion|kind): [\w./]+\s*$|metadata:\s*$|\{\s*$", text)
+    return line_of(source, line, hidden=not is_plain and "secret" in str(value).lower())

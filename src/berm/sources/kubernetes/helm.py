@@ -1,0 +1,171 @@
+"""Helm charts, rendered by `helm template`. Each top-level key of `values.yaml` is a variable."""
+
+from __future__ import annotations
+
+import posixpath
+import re
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from berm.diagnostics import BermError, SourceFile, Span, error
+from berm.model.declarations import Module
+from berm.sources.building import Builder
+from berm.sources.kubernetes.charts import fetch_dependencies, files_of, pulled
+from berm.sources.kubernetes.documents import Document, Json, line_of, named_span, objects_in, parse
+from berm.sources.kubernetes.module import Source, Target, builder_for, declare
+from berm.sources.kubernetes.programs import run_program
+from berm.sources.kubernetes.variation import is_hook
+from berm.sources.table import Site
+from berm.values.core import NULL, List
+from berm.values.types import BOOL, DYNAMIC, STRING, list_of
+
+SCHEME = "helm::"
+_OWN_VARIABLES = ("namespace", "release_name", "values", "values_files", "set")
+_RANDOM = (
+    rb"\b(rand(Alpha|AlphaNum|Ascii|Numeric|Bytes|Int)|uuidv4|shuffle|htpasswd|bcrypt|encryptAES"
+    rb"|gen(PrivateKey|CA|SelfSignedCert|SignedCert)\w*)\b"
+)
+_RUNNABLE_HOOK = r"\b(pre|post)-(install|upgrade|delete)\b"
+_NO_LOOKUPS = (
+    "The chart's lookup calls found nothing, because Helm makes them only when the cluster has all of the chart's "
+    "kinds. Plan again after this apply."
+)
+
+
+def load(site: Site) -> Module | None:
+    span = named_span(site.path.partition("?")[0] if site.path.startswith(SCHEME) else site.path)
+    described = site.matching("Chart.yaml")
+    if described:
+        span = line_of(site.read(described[0]))
+        chart = site.host.root / site.directory
+        fetch_dependencies(chart, _mapping(span.source).get("dependencies"), site.host, span)
+    elif site.path.startswith(SCHEME):
+        chart = pulled(site.path.removeprefix(SCHEME), site.host, span)
+    elif len(archives := site.matching("*.tgz")) == 1:
+        chart, span = site.host.root / archives[0], named_span(archives[0])
+    else:
+        return None
+    files = dict(files_of(chart, span))
+    if "Chart.yaml" not in files:
+        return None
+    prefix = posixpath.normpath(site.directory) if described else span.source.name
+    builder = builder_for(site, span)
+    helm = _Helm(site, chart, span, prefix, files)
+    _declare_values(builder, site, helm)
+    is_random = bool(re.search(_RANDOM, helm.text))
+    source = Source(
+        render=helm.render,
+        is_random=is_random,
+        needs_api_versions=b"APIVersions" in helm.text,
+        release=lambda variables: str(variables["release_name"]),
+        warnings=helm.warnings,
+    )
+    return declare(builder, site, source)
+
+
+def _mapping(source: SourceFile) -> Json:
+    found = next((value for value, _ in parse(source, strict=False)), {})
+    if not isinstance(found, dict):
+        raise error("Invalid chart", f"{source.name} must hold a mapping.", line_of(source, hidden=True))
+    return found
+
+
+def _declare_values(builder: Builder, site: Site, helm: _Helm) -> None:
+    for name, default in helm.defaults.items():
+        if name not in _OWN_VARIABLES:
+            builder.variable(name, _type_for(default), NULL)
+    chosen = site.host.selections.get("stack") if site.is_root else None
+    builder.variable("release_name", STRING, chosen or helm.name, nullable=False)
+    builder.variable("values", DYNAMIC, NULL, description="Any values, as an object.")
+    builder.variable("values_files", list_of(STRING), List((), STRING), nullable=False)
+    builder.variable("set", list_of(STRING), List((), STRING), nullable=False, description="As for helm --set.")
+    builder.module.nested_options, builder.module.yaml_files = "set", "values_files"
+
+
+def _type_for(default: Any) -> Any:
+    """`-var` gives text to a value that is text or nothing by default, and an expression to the others."""
+    return None if default is None or type(default) is str else BOOL if type(default) is bool else DYNAMIC
+
+
+class _Helm:
+    def __init__(self, site: Site, chart: Path, span: Span, prefix: str, files: dict[str, bytes]) -> None:
+        self._host = site.host
+        self._chart = chart
+        self._span = span
+        self._prefix = prefix
+        self._files = files
+        self._spans: dict[str, Span] = {}
+        self.warnings: list[str] = []
+        self.name = str(_mapping(self._file("Chart.yaml")).get("name"))
+        self.defaults = _mapping(self._file("values.yaml"))
+        self.text = b"\n".join(content for name, content in files.items() if "crds/" not in name)
+
+    def _file(self, name: str) -> SourceFile:
+        return SourceFile.decode(posixpath.normpath(f"{self._prefix}/{name}"), self._files.get(name, b""))
+
+    def render(self, variables: Json, target: Target) -> list[Document]:
+        release = variables["release_name"]
+        values = variables["values"] or {}
+        if not isinstance(values, dict):
+            raise error("Invalid value for input variable", '"values" must be an object.', self._span)
+        own = {name: variables[name] for name in self.defaults if name in variables and name not in _OWN_VARIABLES[1:]}
+        given = msgspec.json.encode(_merged(values, {name: item for name, item in own.items() if item is not None}))
+        command = [
+            *("helm", "template", "--include-crds", "--skip-tests", f"--namespace={target.namespace}"),
+            *(f"--values={name}" for name in (*variables["values_files"], "-")),
+            *(f"--set={option}" for option in variables["set"]),
+        ]
+        printed = self._run(command, ["--", release, str(self._chart)], given, target)
+        lines = printed.text.split("\n")
+        origins = [(number, line[10:]) for number, line in enumerate(lines, 1) if line.startswith("# Source: ")]
+        documents, origin = [], ""
+        for value, line in parse(printed, strict=False):
+            while origins and origins[0][0] < line:
+                origin = origins.pop(0)[1].strip().partition("/")[2]
+            for each in objects_in(value, self._span_of(origin)):
+                if not is_hook(each.manifest):
+                    documents.append(_as_installed(each, origin, release, target.namespace))
+                elif re.search(_RUNNABLE_HOOK, str(each.manifest["metadata"]["annotations"]["helm.sh/hook"])):
+                    documents.append(each)
+        return documents
+
+    def _run(self, command: list[str], operands: list[str], given: bytes, target: Target) -> SourceFile:
+        if target.version and re.search(rb"\blookup\s+[\"$.(]", self.text):
+            online = ["--dry-run=server", "--take-ownership", "--disable-openapi-validation"]
+            online += [f"--kubeconfig={target.config_path}"] if target.config_path else []
+            online += [f"--kube-context={target.context}"] if target.context else []
+            try:
+                return run_program(self._host, [*command, *online, *operands], self._span, given)
+            except BermError as failure:
+                if "no matches for kind" not in str(failure):
+                    raise
+                self.warnings.append(_NO_LOOKUPS)
+        known = [f"--kube-version={target.version}"] if target.version else []
+        known += [f"--api-versions={name}" for name in target.api_versions]
+        return run_program(self._host, [*command, *known, *operands], self._span, given)
+
+    def _span_of(self, origin: str) -> Span:
+        if origin not in self._spans:
+            self._spans[origin] = named_span(posixpath.normpath(f"{self._prefix}/{origin}")) if origin else self._span
+        return self._spans[origin]
+
+
+def _as_installed(document: Document, origin: str, release: str, namespace: str) -> Document:
+    """With the marks that Helm puts on what it installs, so that it can take the release back."""
+    metadata = document.manifest["metadata"]
+    annotations = metadata.get("annotations", {})
+    is_definition = bool(re.match(r"(charts/[^/]+/)*crds/", origin))
+    document.keep = is_definition or annotations.get("helm.sh/resource-policy") == "keep"
+    if not is_definition:
+        metadata["labels"] = metadata.get("labels", {}) | {"app.kubernetes.io/managed-by": "Helm"}
+        marks = {"meta.helm.sh/release-name": release, "meta.helm.sh/release-namespace": namespace}
+        metadata["annotations"] = annotations | marks
+    return document
+
+
+def _merged(base: Any, over: Any) -> Any:
+    if isinstance(base, dict) and isinstance(over, dict):
+        return base | {key: _merged(base.get(key), item) for key, item in over.items()}
+    return over

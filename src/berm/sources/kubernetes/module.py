@@ -1,0 +1,292 @@
+"""Declares the module that every Kubernetes format becomes: one `k8s_object` for each object that it renders."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from hashlib import sha256
+from typing import Any
+
+import msgspec
+from msgspec import Struct
+
+from berm.diagnostics import Diagnostics, Span
+from berm.hcl.ast import Expression
+from berm.model.addresses import Address, InstanceKey
+from berm.model.declarations import Module
+from berm.sources.building import Builder
+from berm.sources.kubernetes.documents import Document, Json
+from berm.sources.kubernetes.variation import Rendered, is_hook, render_fully
+from berm.sources.table import Site
+from berm.values.core import ANY_UNKNOWN, MARKS, NULL, UNKNOWN, Marked, Object, Path, Value, traits
+from berm.values.marks import bare, mark_paths, marked_paths
+from berm.values.types import BOOL, STRING, Null, Unknown
+from berm.values.verbatim import as_plain, as_value
+
+_MAX_WITNESSES = 20
+_DEFINITIONS = ("Namespace", "CustomResourceDefinition")
+
+
+class Target(Struct, frozen=True):
+    """The cluster that a rendering is for. With no `version` there is none, as in `synth` and `validate`."""
+
+    namespace: str
+    version: str = ""
+    api_versions: Sequence[str] = ()
+    config_path: str = ""
+    context: str = ""
+
+
+class Source(Struct, frozen=True, kw_only=True):
+    render: Callable[[Json, Target], list[Document]]
+    is_random: bool = False
+    """It may come out differently each time."""
+    needs_api_versions: bool = False
+    release: Callable[[Json], str] | None = None
+    """For a Helm chart: its release's name, from the variables."""
+    warnings: list[str] = []
+    """Filled by `render`."""
+
+
+def builder_for(site: Site, span: Span) -> Builder:
+    """Every format takes a `namespace`."""
+    builder = Builder(site, span, "k8s", _show)
+    builder.variable("namespace", STRING, NULL, description="For objects that name none.")
+    return builder
+
+
+def declare(builder: Builder, site: Site, source: Source) -> Module:
+    """Call it once all variables are declared."""
+    renderer = _Renderer(site, source)
+    names = list(builder.module.variables)
+    variables = builder.computed(
+        lambda *values: Object(zip(names, values, strict=True)), *(builder.reference("var", name) for name in names)
+    )
+    discover = {"discover": builder.constant(source.needs_api_versions)}
+    cluster = builder.resource("k8s_cluster", "target", discover, mode="ephemeral")
+
+    def resource(type_name: str, name: str, attributes: Sequence[str], **more: Expression) -> Expression:
+        return builder.resource(
+            type_name,
+            name,
+            {each: builder.reference("each", "value", each) for each in attributes} | more,
+            for_each=builder.computed(
+                lambda *inputs: renderer.parts(*inputs).get(name, ANY_UNKNOWN), variables, cluster
+            ),
+            instance_span=renderer.spans.get,
+            forgets_dropped=type_name == "k8s_hooks",
+        )
+
+    objects = resource("k8s_object", "all", ("manifest", "keep", "rendered"))
+    if source.release:
+        before = resource("k8s_hooks", "pre", ("id", "hooks", "rendered"))
+        event = builder.computed(_event_of, before)
+        resource("k8s_hooks", "post", ("id", "hooks", "rendered"), event=event)
+    if not site.is_root:
+        builder.output("objects", builder.computed(_manifests, objects), description="By key, without Secret data.")
+    return builder.finish()
+
+
+def _event_of(hooks: Value) -> Value:
+    return next((each["event"] for each in hooks.values()), NULL) if isinstance(hooks, dict) else STRING.unknown
+
+
+def _manifests(objects: Value) -> Value:
+    if not isinstance(objects, dict):
+        return ANY_UNKNOWN
+    return Object({key: each["manifest"] if isinstance(each, dict) else each for key, each in objects.items()})
+
+
+class _Renderer:
+    def __init__(self, site: Site, source: Source) -> None:
+        self.spans: dict[InstanceKey, Span] = {}
+        self._site = site
+        self._source = source
+        self._done: dict[str, dict[str, Value]] = {}
+
+    def parts(self, variables: Value, cluster: Value) -> dict[str, Value]:
+        """Each resource's `for_each`, or nothing if those are not known yet. Equal inputs are rendered once."""
+        cluster = bare(cluster)
+        inputs = repr((as_plain(variables), list(marked_paths(variables, MARKS)), as_plain(cluster)))
+        if inputs not in self._done:
+            self._done[inputs] = self._parts(variables, cluster)
+        return self._done[inputs]
+
+    def _parts(self, variables: Value, cluster: Value) -> dict[str, Value]:
+        chosen = bare(variables["namespace"])
+        if type(cluster) is Unknown:
+            target = Target(self._site.host.selections.get("namespace", "default"))
+        elif type(cluster["version"]) is Null:
+            return {}
+        else:
+            target = Target(**{name: as_plain(cluster[name]) for name in Target.__struct_fields__})
+        if type(chosen) is Unknown:
+            return {}
+        namespace = chosen if type(chosen) is str else ""
+        target = msgspec.structs.replace(target, namespace=namespace or target.namespace)
+        source = self._source
+        found = render_fully(lambda given: source.render(given, target), variables, source.is_random)
+        if found is None:
+            return {}
+        release = source.release(as_plain(variables)) if source.release else ""
+        is_provisional = bool(traits(variables) & UNKNOWN)
+        hooks = [each for each in found if release and is_hook(each.document.manifest)]
+        objects = self._keyed([each for each in found if not (release and is_hook(each.document.manifest))], target)
+        for each in found:
+            metadata = each.document.manifest["metadata"]
+            if namespace and not metadata.get("namespace"):
+                metadata["namespace"] = namespace
+        said = _Annotator(found, target, is_provisional, source.warnings)
+        values = {
+            key: Object(manifest=_marked(each), keep=each.document.keep or BOOL.null, rendered=said.about(each))
+            for key, each in objects.items()
+        }
+        phases = _hook_phases(release, hooks, list(objects.values()), said) if hooks else {}
+        if hooks:
+            self.spans[release] = hooks[0].document.span
+        return {"all": Object(values), "pre": Object(), "post": Object()} | phases
+
+    def _keyed(self, found: list[Rendered], target: Target) -> dict[str, Rendered]:
+        """`KIND/NAME`, with the namespace between if the object has one of its own, and the group if kinds clash."""
+        problems, keyed = Diagnostics(), dict[str, Rendered]()
+        groups: dict[str, set[str]] = {}
+        for each in found:
+            groups.setdefault(each.document.manifest["kind"], set()).add(_group(each.document.manifest))
+        for each in found:
+            manifest, span = each.document.manifest, each.document.span
+            kind, namespace = manifest["kind"], manifest["metadata"].get("namespace")
+            if len(groups[kind]) > 1:
+                kind = f"{kind}.{_group(manifest)}".rstrip(".")
+            if self._source.release and namespace == target.namespace:
+                namespace = ""
+            key = "/".join(filter(None, (kind, namespace, manifest["metadata"]["name"])))
+            if (first := keyed.setdefault(key, each)) is not each:
+                problems.error("Duplicate object", f"{key} is also at {first.document.span}. Remove one.", span)
+            self.spans[key] = first.document.span
+        problems.raise_errors()
+        return keyed
+
+
+def _group(manifest: Json) -> str:
+    return manifest["apiVersion"].rpartition("/")[0]
+
+
+class _Annotator:
+    """Writes each object's `rendered`: what the provider cannot see in that one manifest."""
+
+    def __init__(self, found: list[Rendered], target: Target, is_provisional: bool, warnings: list[str]) -> None:
+        manifests = [each.document.manifest for each in found]
+        self.is_provisional = is_provisional
+        self._default = target.namespace
+        self._warning = " ".join(dict.fromkeys(warnings))
+        self._namespaces = {each["metadata"]["name"] for each in manifests if each["kind"] == "Namespace"}
+        used = {(_group(each), each["kind"]) for each in manifests}
+        self._definitions: dict[tuple[str, str], str] = {}
+        for spec in (each.get("spec") for each in manifests if each["kind"] == "CustomResourceDefinition"):
+            if isinstance(spec, dict) and isinstance(spec.get("names"), dict):
+                defined = (str(spec.get("group")), str(spec["names"].get("kind")))
+                if defined in used:
+                    self._definitions[defined] = _json(spec).decode()
+
+    def about(self, rendered: Rendered) -> Value:
+        manifest = rendered.document.manifest
+        said: Json = {
+            "has_namespace": (manifest["metadata"].get("namespace") or self._default) in self._namespaces,
+            "definition": self._definitions.get((_group(manifest), manifest["kind"]), ""),
+            "generated": rendered.generated,
+            "warning": self._warning,
+        }
+        self._warning = ""
+        # An unknown here has apply render again, and compare, even where the stand-ins seemed to make no difference.
+        return as_value(dict.fromkeys(said, ANY_UNKNOWN) | _provisional(said) if self.is_provisional else said)
+
+
+def _provisional(said: Json) -> Json:
+    return {name: item for name, item in said.items() if name != "warning" and (name != "generated" or not item)}
+
+
+def _json(document: Any) -> bytes:
+    return msgspec.json.encode(document, enc_hook=lambda _: None, order="sorted")
+
+
+def _marked(rendered: Rendered) -> Value:
+    manifest = rendered.document.manifest
+    paths: list[Path] = list(rendered.sensitive)
+    if manifest["kind"] == "Secret":
+        for name in ("data", "stringData"):
+            data = manifest.get(name)
+            paths += [(name, key) for key in data] if isinstance(data, dict) else [(name,)]
+        paths.append(("metadata", "annotations", "kubectl.kubernetes.io/last-applied-configuration"))
+    return mark_paths(as_value(manifest), paths) if paths else as_value(manifest)
+
+
+def _listed(manifest: Json, annotation: str, default: str = "") -> list[str]:
+    text = str(manifest["metadata"]["annotations"].get(annotation, default))
+    return [word.strip().lower() for word in text.split(",")]
+
+
+def _weight(hook: Rendered) -> tuple[int, str]:
+    manifest = hook.document.manifest
+    text = _listed(manifest, "helm.sh/hook-weight")[0]
+    return int(text) if text.lstrip("+-").isdecimal() and len(text) < 12 else 0, manifest["metadata"]["name"]
+
+
+def _stable(rendered: Rendered) -> Value:
+    generated = [tuple(each["path"]) for each in rendered.generated]
+    return _masked(mark_paths(as_value(rendered.document.manifest), generated))
+
+
+def _hook_phases(release: str, hooks: list[Rendered], objects: list[Rendered], said: _Annotator) -> dict[str, Value]:
+    hooks = sorted(hooks, key=_weight)
+    events = [_listed(each.document.manifest, "helm.sh/hook") for each in hooks]
+    watched = [*hooks, *objects] if any(name.endswith("-upgrade") for names in events for name in names) else hooks
+    digest = sha256(_json([_stable(each) for each in watched])).hexdigest()
+    witnesses = [
+        {"apiVersion": each["apiVersion"], "kind": each["kind"], "metadata": _place(each["metadata"])}
+        for each in (rendered.document.manifest for rendered in objects if not rendered.document.keep)
+        if each["kind"] not in _DEFINITIONS
+    ]
+    phases = {}
+    for phase, other in (("pre", "post"), ("post", "pre")):
+        wanted = {f"{phase}-install", f"{phase}-upgrade", f"{other}-delete"}
+        chosen = [(each, names) for each, names in zip(hooks, events, strict=True) if wanted.intersection(names)]
+        listed = [
+            {
+                "events": names,
+                "delete_policy": _listed(each.document.manifest, "helm.sh/hook-delete-policy", "before-hook-creation"),
+                "manifest": _marked(each),
+            }
+            for each, names in chosen
+        ]
+        rendered = {
+            "digest": STRING.unknown if said.is_provisional else digest,
+            "witnesses": witnesses[:_MAX_WITNESSES],
+            "each": [said.about(each) for each, _ in chosen],
+        }
+        phases[phase] = as_value({release: {"id": f"{release}/{phase}", "hooks": listed, "rendered": rendered}})
+    return phases
+
+
+def _place(metadata: Json) -> Json:
+    return {name: metadata[name] for name in ("name", "namespace") if name in metadata}
+
+
+def _masked(value: Value) -> Any:
+    if type(value) is Marked:
+        return "(sensitive value)"
+    if isinstance(value, dict):
+        return {key: _masked(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return list(map(_masked, value))
+    return "(known after apply)" if type(value) is Unknown else as_plain(value)
+
+
+def _show(instances: Sequence[tuple[Address, Value]]) -> str:
+    import yaml
+
+    texts: list[str] = []
+    for address, config in instances:
+        manifests = [each["manifest"] for each in config["hooks"]] if "hooks" in config else [config["manifest"]]
+        for manifest in manifests:
+            text = yaml.dump(_masked(manifest), Dumper=getattr(yaml, "CSafeDumper", yaml.SafeDumper), sort_keys=False)
+            texts.append(f"---\n# {address}\n{text}")
+    return "".join(texts)
