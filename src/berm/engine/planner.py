@@ -12,6 +12,7 @@ from berm.engine.influence import attributes_read
 from berm.engine.moves import still_declared
 from berm.engine.nodes import CallNode, Node, OutputNode, ResourceNode
 from berm.engine.planning import Planning
+from berm.engine.program import upstream
 from berm.engine.removals import owner_of
 from berm.engine.scheduler import Job
 from berm.engine.validating import Validation
@@ -146,7 +147,8 @@ def _hold_back_removals(planning: Planning, held_back: set[Node]) -> None:
         if change.action == "delete":
             del planning.changes[address]
         elif change.action in ("delete-create", "create-delete"):
-            deferral = next(iter(planning.deferred.values()))
+            relier = planning.program.resources[relied_on[address.declaration].declaration]
+            deferral = next(each for node, each in planning.deferred.items() if node in upstream([relier]))
             detail = (
                 f"{deferral.address} cannot be planned yet, because {deferral.reason}; but "
                 f"{relied_on[address.declaration]} exists and relies on {address}, which would be replaced under it. "

@@ -34,6 +34,7 @@ from berm.lang.compiler import make_host
 from berm.lang.frames import Frame
 from berm.model.addresses import Address, InstanceKey, ModuleInstance, ModulePath, ProviderAddress, in_module
 from berm.model.declarations import Configuration
+from berm.model.providers import Provider
 from berm.model.schemas import Schemas
 from berm.values.convert import convert
 from berm.values.core import ANY_UNKNOWN, EPHEMERAL, SENSITIVE, BadValue, Value, is_null, traits
@@ -169,11 +170,14 @@ class Walk:
             value = node.code.evaluate(instance.frame)
             if node.mode == "ephemeral":
                 provider = await self.pool.serving(instance.provider, instance.address)
-                value = await self.ephemerals.open(provider, instance, value)
+                value = await self.open(provider, instance, value)
                 self.check(instance, node.postconditions, value)
         except BermError as cause:
             raise instance.failure(cause) from None
         instance.scope.instances[node.key][instance.address.key] = value
+
+    async def open(self, provider: Provider, instance: Instance, config: Value) -> Value:
+        return await self.ephemerals.open(provider, instance, config)
 
     def new_scope(self, config: Configuration, address: ModuleInstance, caller: tuple[Scope, Frame] | None) -> Scope:
         scope = self.scope_at[address] = Scope(config, address, self._host, self.resource_value, caller)
