@@ -40,6 +40,11 @@ TEST_DIRECTORY = Flag("-test-directory=DIR", 'Also look for test files here (def
 STATE = Flag("-state=FILE", "With local state: read this file.")
 STATE_OUT = Flag("-state-out=FILE", "With local state: write this file instead of the one that was read.")
 BACKUP = Flag("-backup=FILE", 'With local state: keep the earlier state here, or nowhere with "-".')
+LISTEN = Flag("-listen=ADDRESS", 'Serve health and metrics here (default 127.0.0.1:9742), or "off".', default="9742")
+OPERATOR_IMAGE = Flag("-image=IMAGE", "The container image that has Berm.")
+OPERATOR_NAMESPACE = Flag(
+    "-namespace=NAME", "The operator's own namespace (default berm-system).", default="berm-system"
+)
 
 READING_STATE = (STATE, *VARIABLES)
 WRITING_STATE = (*LOCKING, STATE, STATE_OUT, BACKUP, *VARIABLES)

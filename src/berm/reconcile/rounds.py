@@ -81,6 +81,11 @@ class Reconciler:
         self._workspace = workspace
         return workspace
 
+    def reopen(self) -> Workspace:
+        """The checkout that was last initialized."""
+        assert self._initialized
+        return self.open(self._initialized)
+
     def round(self) -> Outcome:
         """Never raises `BermError`."""
         outcome = Outcome()

@@ -4,7 +4,7 @@ from pathlib import Path
 
 from berm.cli.call import Call
 from berm.cli.flags import Flag, duration, one_of
-from berm.cli.shared_flags import LOCK_TIMEOUT, PARALLELISM, VARIABLES
+from berm.cli.shared_flags import LISTEN, LOCK_TIMEOUT, PARALLELISM, VARIABLES
 from berm.diagnostics import error
 from berm.reconcile.gate import Policy
 from berm.reconcile.log import Log
@@ -22,7 +22,7 @@ FLAGS = (
     Flag("-path=DIR", "With -git: the folder that has the configuration."),
     Flag("-drift=MODE", '"revert" (the default), or only "report".', one_of("revert", "report"), default="revert"),
     Flag("-approval=MODE", '"automatic" (the default), or "manual" for every change.', one_of("automatic", "manual")),
-    Flag("-listen=ADDRESS", 'Serve health and metrics here (default 127.0.0.1:9742), or "off".', default="9742"),
+    LISTEN,
     Flag("-once", "Run one round. Exit with 2 if it is suspended or waits for approval."),
     Flag("-json", "Write each message as a line of JSON."),
     LOCK_TIMEOUT,
