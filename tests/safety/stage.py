@@ -45,6 +45,8 @@ class Front(WebServer):
         self._port = moto.port
 
     def answer(self, request):
+        if len(request.body) < int(request.headers.get("Content-Length", 0)):
+            return UNAVAILABLE  # Its sender was killed.
         with contextlib.closing(http.client.HTTPConnection(LOOPBACK, self._port)) as connection:
             # S3 marks a batch of deletes by a parameter with no value, which `query` lacks.
             query = "delete" if request.method == "POST" and request.path != "/" else urlencode(request.query)

@@ -25,7 +25,7 @@ def test_updates_go_back_to_the_values_that_were_live(stack, moto):
 
     results = stack.fail(second)
 
-    assert results == dict.fromkeys(stack.objects().keys() - {"aws_s3_bucket.data"}, "restored")
+    assert results == dict.fromkeys(stack.objects().keys() - {"aws_s3_bucket.data", "aws_iam_group.team"}, "restored")
     assert value_of(moto, "plain") == "by hand"
     assert moto.client("s3").get_object(Bucket="data", Key="note")["Body"].read() == b"first"
     moto.client("ssm").put_parameter(Name="plain", Value="first", Type="String", Overwrite=True)

@@ -47,6 +47,20 @@ resource "aws_iam_policy" "app" {
   policy = local.policy
 }
 
+resource "aws_iam_user" "renamed" {
+  name = local.word
+}
+
+resource "aws_iam_group" "team" {
+  name = "team"
+}
+
+resource "aws_iam_group_membership" "team" {
+  name  = "team"
+  group = aws_iam_group.team.name
+  users = [aws_iam_user.renamed.name]
+}
+
 resource "aws_s3_bucket" "data" {
   bucket = "data"
 }

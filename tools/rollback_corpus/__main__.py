@@ -25,10 +25,11 @@ def parse_options():
     return options if options.cases else parser.error("name a directory, or converging rows of a corpus")
 
 
-def report(title, trial, verdict):
+def report(title, verdict):
     counts = ", ".join(f"{count} {result}" for result, count in sorted(verdict.results.items())) or "no object changed"
-    early = "" if trial.failed_last else "; it failed before the last step"
-    print(f"{title}: {'right' if verdict.is_right else 'WRONG'} ({counts}{early})")
+    print(f"{title}: {'right' if verdict.is_right else 'WRONG'} ({counts})")
+    if verdict.early_error:
+        print(f"  it failed before the last step: {verdict.early_error}")
     for address in sorted(verdict.differing | verdict.listed.keys()):
         state = "differs" if address in verdict.differing else "does not differ"
         print(f"  {address} {state}; {verdict.listed.get(address, 'not listed')}")
@@ -46,7 +47,7 @@ def main():
                 trial = Trial(berm, tofu, arguments)
                 for edit in EDITS:
                     verdict = trial.run(edit)
-                    report(f"{name} ({edit})", trial, verdict)
+                    report(f"{name} ({edit})", verdict)
                     if not verdict.is_right:
                         wrong.add(name)
                         print(textwrap.indent(trial.output, "    ") * options.verbose, end="")

@@ -14,6 +14,7 @@ EDITS = {
     "names": r"[ ]{0,2}name",
 }
 _FIXED = r'(?!default"|[a-z]{2}-[a-z]+-\d")'
+_QUOTED = 240
 _BLOCK = re.compile(r'^(?:module "([\w-]+)"|resource "(\w+)" "([\w-]+)")', re.MULTILINE)
 
 
@@ -23,6 +24,8 @@ class Verdict(Struct):
     """Why each address was not put back, as Berm says."""
     differing: set[str]
     """What OpenTofu would change, to have the original configuration again."""
+    early_error: str
+    """Set if the edit itself made the apply fail, before the last step."""
 
     @property
     def is_right(self):
@@ -46,7 +49,7 @@ class Trial:
         berm.write({"failing_last.tf": failing_last(addresses)})
         process = berm.apply("-allow-data-loss", *arguments, status=1)
         self.output = process.stdout + process.stderr
-        self.failed_last = MESSAGE in process.stderr
+        early_error = "" if MESSAGE in process.stderr else " ".join(process.stderr.split())[:_QUOTED]
         if "\nRollback: " not in process.stdout and (kept := re.search(r"berm rollback (\S+)", process.stdout)):
             process = berm("rollback", "-no-color", "-auto-approve", *arguments, kept[1], status=None)
             self.output += process.stdout + process.stderr
@@ -54,7 +57,7 @@ class Trial:
         (berm.directory / "failing_last.tf").unlink()
         lines = rollback_lines(process.stdout)
         listed = {address: ": ".join(line) for address, line in lines.items() if line[0] not in ("restored", "removed")}
-        return Verdict(Counter(result for result, _ in lines.values()), listed, self._differing())
+        return Verdict(Counter(result for result, _ in lines.values()), listed, self._differing(), early_error)
 
     def _differing(self):
         self._tofu.init()

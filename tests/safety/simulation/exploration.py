@@ -111,10 +111,17 @@ class Exploration:
             # A state that could not be stored is in errored.tfstate.
             reported = Picture(world, applied.state) if disturbed else now
             promises.check_report(before, reported, applied.rollback, self._moves)
-            promises.check_upstream(before, reported, world)
+            promises.check_upstream(before, reported, self._excused(world))
         elif applied.failed and applied.run_id and not disturbed:
             promises.check_untouched(before, now)
         return now
+
+    def _excused(self, world):
+        """What replaced an object delete-first has to go before its dependents can return, and their undo may fail."""
+        if world.undo_began is None or max(world.faults, default=-1) < world.undo_began:
+            return []
+        replaced = (each for each in self._plan.changes if each.action == "delete-create")
+        return [each.after["value"] for each in replaced if each.address.type != "sim_random"]
 
     def _check_aftermath(self, world, now):
         """Both ways on must work: forwards by applying again, and backwards by `berm rollback`."""

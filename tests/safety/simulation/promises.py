@@ -97,16 +97,13 @@ def check_report(before, now, undone, moves):
         assert now.cloud[id] == before.cloud[id], f"{id} was someone else's, and is changed"
 
 
-def check_upstream(before, now, world):
+def check_upstream(before, now, excused):
     """A new value that something still holds is still known where it came from."""
     old = {values.get(name) for values in (*before.cloud.values(), *before.stored.values()) for name in _HELD}
     sources = {values["value"] for values in (*now.cloud.values(), *now.stored.values())}
-    if world.undo_began is not None and max(world.faults, default=-1) >= world.undo_began:
-        # What replaced an object delete-first has to go before its dependents can return, and their undo may fail.
-        sources |= {gone["value"] for gone in world.deleted_by_undo}
     for id, found in now.cloud.items():
         for name in _HELD[1:]:
-            assert found.get(name) in {None, *old, *sources}, f"{id} keeps the {name} {found[name]}, which is lost"
+            assert found.get(name) in {None, *old, *sources, *excused}, f"{id} keeps the {name} {found[name]}, which is lost"
 
 
 _HELD = ("value", "feed", "password")

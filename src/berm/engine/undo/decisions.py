@@ -95,10 +95,8 @@ class Decisions:
         elif not (effect.after and blocked):
             # This is the old object, or the one that an earlier attempt made in its place.
             assert effect.before
-            if effect.action == "forget" or (self._attributes(current), current.tainted) == (
-                before,
-                effect.before.tainted,
-            ):
+            is_intact = self._attributes(current) == before and current.tainted == effect.before.tainted
+            if is_intact or effect.action == "forget":
                 return None
             blocked = None
         if blocked and not (self._delete_kept and blocked.extent == "kept"):
@@ -106,11 +104,10 @@ class Decisions:
             return _left(step, blocked)
         if effect.provisioned:
             step.undo = Undo("partial", "what its provisioner did is not undone")
+        has_evidence = gives_back or effect.absent_before or rules.is_fresh(facts, after)
         if facts.state_only:
             step.how = "restore"
-        elif step.how in ("remove", "replace") and not (
-            gives_back or effect.absent_before or rules.is_fresh(facts, after)
-        ):
+        elif step.how in ("remove", "replace") and not has_evidence:
             self._hanging.append(step)
         return step
 

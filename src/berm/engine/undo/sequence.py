@@ -9,6 +9,7 @@ from typing import Literal, TypeAlias
 from berm.engine.cycles import Edge, sort_dropping
 from berm.engine.scheduler import Job, Task
 from berm.engine.stages import stage_edges
+from berm.engine.undo.rules import attributes_of, identifiers
 from berm.model.runs import UndoStep
 
 Part: TypeAlias = Literal["revert", "remove", "recreate", "restore"]
@@ -75,8 +76,12 @@ class UndoSequence:
                 # The old object may be the new one under another address, so the new one goes first.
                 self._preferences.add(self._edge(self._barrier("removals", source), task, relies=False))
             else:
-                edge = self._edge(self._barrier("removal may start" if part == "remove" else "may start", name), task)
-                self._own.add(edge)
+                # Dependents can take their old values only once there is something with the old id to refer to.
+                renames = part == "revert" and _was_renamed(step)
+                start = self._barrier("removal may start" if part == "remove" or renames else "may start", name)
+                self._own.add(self._edge(start, task))
+                if renames:
+                    self._own.add(self._edge(task, self._barrier("is back", name)))
                 if part == "remove":
                     self._preferences.add(self._edge(task, self._barrier("removals", source), relies=False))
                 else:
@@ -108,6 +113,11 @@ class _Excluding:
 
     def __contains__(self, edge: object) -> bool:
         return edge not in self._edges
+
+
+def _was_renamed(step: UndoStep) -> bool:
+    before, now = attributes_of(step.effect.before), attributes_of(step.current)
+    return step.effect.action == "update" and not identifiers(before) <= identifiers(now)
 
 
 def _provider(step: UndoStep) -> object:
