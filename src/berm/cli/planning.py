@@ -38,7 +38,9 @@ REFRESH = Flag(
     _refresh,
     default="all",
 )
+RESTART = Flag("-restart", "Begin a day-2 plan again, instead of going on from where it stopped.")
 MODES = (
+    RESTART,
     Flag("-destroy", "Plan to delete everything."),
     Flag("-refresh-only", "Plan only to update the state to match the real objects."),
     Flag("-replace=ADDRESS", "Replace this object even if nothing requires it.", repeats=True),
@@ -93,6 +95,7 @@ def plan_options(call: Call, mode: Mode | None = None) -> PlanOptions:
         invoke=invoke,
         generate_config=bool(chosen["-generate-config-out"]),
         allow_data_loss=flags.get("allow-data-loss", False),
+        restart=flags.get("restart", False),
     )
 
 
@@ -132,8 +135,12 @@ def plan_and_apply(call: Call, options: PlanOptions) -> int:
     try:
         applied = workspace.plan_and_apply(options, show=show, approve=None if unattended else approve)
     except Declined:
-        call.view.say(f"{operation.title()} cancelled.")
+        call.view.say(f"{'Run' if options.run else operation.title()} cancelled.")
         return 1
+    if options.run and not applied.failed:
+        call.view.diagnostics(applied.diagnostics)
+        call.view.success(f'\nThe plan "{options.run}" is complete.')
+        return 0
     return show_applied(call.view, applied, operation, invoked)
 
 

@@ -16,7 +16,9 @@ from berm.diagnostics import SourceFile, did_you_mean, error
 from berm.install.files import explaining
 from berm.operator.api import Api, path_of
 from berm.operator.objects import REFERABLE, STACK, Managed, Provider, Reference, SecretKey, ValueSource
+from berm.reconcile.packages import PackageSource
 from berm.reconcile.sources import Checkout, GitSource, Source, tree_digest
+from berm.runbook.repository import VARIABLE
 
 RESOURCE_NAME = "this"
 _PROVIDER_BLOCK = "provider.json"
@@ -59,8 +61,11 @@ class Inputs:
             # The newest commit may be the reason for the deletion, and need not even load.
             applied = self._owner.status.applied_revision if self._owner.is_deleting else ""
             return GitSource(git.url, applied or git.ref, git.path, destination, self.environment)
-        if spec.source.package:
-            raise error("Not supported", "A package cannot be a Stack's source.")
+        if package := spec.source.package:
+            applied = self._owner.status.applied_revision if self._owner.is_deleting else ""
+            self.environment[VARIABLE] = package.repository
+            version = applied or package.version
+            return PackageSource(package.repository, package.name, version, destination, self.environment)
         return InlineSource(spec.source.inline or {}, destination)
 
     def _resource_module(self, provider: Provider) -> str:

@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from berm.model.events import PartChanged, PartOutput
 from berm.model.plans import Outline
+from berm.model.runbooks import Runbook
 from berm.report.styling import Palette, printable
 
 _ENDINGS = {"running": "Running...", "done": "Complete", "failed": "Failed", "stopped": "Stopped"}
+_MAX_DEFAULT = 30
 _MARKS = {"pending": "·", "done": "✓", "failed": "✗", "stopped": "■"}
 
 
@@ -50,6 +52,22 @@ def outline_json(outline: Outline) -> dict[str, Any]:
     if outline.is_task:
         return entry | {"notes": list(outline.notes)}
     return entry | {"parallel": outline.parallel, "children": list(map(outline_json, outline.children))}
+
+
+def runbook_text(runbook: Runbook) -> str:
+    rows = [("PARAMETER", "TYPE", "DEFAULT", "TRIGGERS", "DESCRIPTION")]
+    for name, each in runbook.parameters.items():
+        default = "(required)" if each.required and each.default is None else each.default or ""
+        default = "(sensitive)" if each.sensitive and each.default else " ".join(default.split())[:_MAX_DEFAULT]
+        rows.append((name, each.type, default, each.trigger, each.description))
+    plans = columns([("PLAN", "DESCRIPTION"), *((name, each.description) for name, each in runbook.plans.items())])
+    return f"{plans}\n\n{columns(rows)}" if runbook.parameters else plans
+
+
+def columns(rows: Sequence[Sequence[str]]) -> str:
+    cells = [[printable(" ".join(cell.split())) for cell in row] for row in rows]
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in cells)
 
 
 def _rows(part: Outline, lead: str, under: str) -> Iterator[tuple[Outline, str, str]]:

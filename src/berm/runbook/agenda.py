@@ -86,7 +86,9 @@ class Agenda:
         """The chosen plan of a package, and then the record that it has finished."""
         runbook, package = scene.runbook, scene.package
         self.choices[scene.name] = runbook, choice
-        self.secrets += [f"var.{name}" for name, value in choice.values.items() if secrets_among(runbook, {name: value})]
+        self.secrets += [
+            f"var.{name}" for name, value in choice.values.items() if secrets_among(runbook, {name: value})
+        ]
         self._ancestry.append(package.name)
         plan = self.of_plan(scene, choice.plan, under)
         self._ancestry.pop()
@@ -160,6 +162,7 @@ class Agenda:
         for each in item.rounds(scene, None) if item.rounds else ():
             self.put = {key: placed for key, placed in self.put.items() if key not in each.drop} | each.put
             self.dropped.update(each.drop)
+            self.problems += [found for key, placed in each.put.items() for found in placed.warnings(key)]
             notes += [*(f"apply {key}" for key in each.put), *(f"delete {key}" for key in each.drop)]
             notes += [f"{name} is at {instance.version}" for name, instance in each.installed.items()]
             if request := each.request:

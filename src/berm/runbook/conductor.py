@@ -21,11 +21,11 @@ from berm.runbook.choice import because_of, choose, refuse_changes, triggered
 from berm.runbook.inventory import Inventory, read_inventory
 from berm.runbook.progress import OF_APPLY, Attempt, Progress, read_progress, write_progress
 from berm.runbook.stage import Request, Stage
-from berm.sources.runbooks.declaring import address_of, request_parts
+from berm.sources.runbooks.declaring import address_of, targets_of, with_objects
 from berm.sources.runbooks.objects import with_hashes
 from berm.sources.runbooks.parameters import given_texts, resolve
 from berm.sources.runbooks.plans import no_such
-from berm.sources.runbooks.scenes import DEFAULT_NAMESPACE, Scene, default_name
+from berm.sources.runbooks.scenes import Scene, default_name
 
 _CLEANUP = "cleanup"
 
@@ -130,7 +130,7 @@ class Conductor:
         if not self._package:
             return None if options.run else Request(options)
         if options.mode == "destroy":
-            return Request(options, request_parts(module, {}, ())[0])
+            return Request(options, with_objects(module, self._stage.host, {}))
         put, dropped = (agenda.put, agenda.dropped) if agenda else ({}, set[str]())
         objects = {key: each for key, each in prepared.inventory.objects.items() if key not in dropped} | put
         objects |= with_hashes(put, objects)
@@ -143,8 +143,8 @@ class Conductor:
             and (not options.targets or any(each.contains(address) for each in options.targets))
             and not any(each.contains(address) for each in options.excludes)
         ]
-        staged, targets = request_parts(module, objects, keys)
-        return Request(replace(options, targets=targets, excludes=(), run=""), staged) if keys else None
+        options = replace(options, targets=targets_of(module, keys), excludes=(), run="")
+        return Request(options, with_objects(module, self._stage.host, objects)) if keys else None
 
     def _prepare(self, options: PlanOptions) -> _Prepared:
         stage, state = self._stage, self._stage.read_state()
@@ -191,8 +191,8 @@ class Conductor:
     def _for_package(self, prepared: _Prepared, options: PlanOptions, given: dict[str, str]) -> None:
         runbook, inventory, package = self._runbook, prepared.inventory, self._package
         assert package
-        inventory.name = self._selected("stack", inventory.name, default_name(package))
-        inventory.namespace = self._selected("namespace", inventory.namespace, DEFAULT_NAMESPACE)
+        inventory.name = self._selected("stack", inventory.name) or default_name(package)
+        inventory.namespace = self._selected("namespace", inventory.namespace) or self._default_namespace()
         installed = inventory.instances.get(inventory.name)
         scene = Scene(runbook=runbook, name=inventory.name, namespace=inventory.namespace, values={})
         if options.mode == "normal" and not options.run and not options.invoke:
@@ -215,12 +215,18 @@ class Conductor:
             outline = agenda.of_plan(replace(scene, values=values), name)
             self._end(prepared, outline, name, "" if options.run else "before everything is deleted")
 
-    def _selected(self, flag: str, recorded: str, default: str) -> str:
-        chosen = self._stage.host.selections.get(flag)
+    def _selected(self, flag: str, recorded: str) -> str:
+        variable = None if flag in self._runbook.parameters else self._stage.variables.get(flag)
+        chosen = variable if type(variable) is str else self._stage.host.selections.get(flag, "")
         if recorded and chosen and chosen != recorded:
             detail = f"The package was installed with -{flag}={recorded}. For a second instance, use another workspace."
             raise error(f"Cannot change the {flag}", detail)
-        return recorded or chosen or default
+        return recorded or chosen
+
+    def _default_namespace(self) -> str:
+        from berm.runbook.pod_files import cluster_access
+
+        return cluster_access(self._stage.host).namespace
 
     def _begin(self, prepared: _Prepared, options: PlanOptions, plan: str, values: dict[str, str]) -> Agenda:
         """Takes up the unfinished attempt, if there is one with the same inputs."""

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
 from typing import Any
 
@@ -20,7 +20,7 @@ from berm.runbook.progress import Attempt, Progress, Result, write_progress
 from berm.runbook.scheduler import Finish, Scheduler
 from berm.runbook.stage import Request, Stage
 from berm.runbook.work import Round, program_line
-from berm.sources.runbooks.declaring import address_of, request_parts
+from berm.sources.runbooks.declaring import address_of, targets_of, with_objects
 from berm.sources.runbooks.objects import with_hashes
 from berm.sources.runbooks.templates import hide
 
@@ -70,7 +70,7 @@ class Performance:
         self._attempt.done.append(path)
         write_progress(self._stage, self._progress)
 
-    def _command(self, path: str, must_end: Any) -> None:
+    def _command(self, path: str, must_end: Callable[[], bool]) -> None:
         item, host = self._agenda.items[path], self._stage.host
         task, scene = item.task, item.seeing(self._attempt.results, self.result.state)
         assert isinstance(task, Program)
@@ -127,8 +127,8 @@ class Performance:
         objects |= with_hashes(put, objects)
         module = self._stage.module
         if keys := [*put, *(key for key in dropped if address_of(module, key) in self.result.state.objects)]:
-            staged, targets = request_parts(module, objects, keys)
-            self.converge(Request(PlanOptions(targets=targets), staged))
+            staged = with_objects(module, self._stage.host, objects)
+            self.converge(Request(PlanOptions(targets=targets_of(module, keys)), staged))
         inventory.objects = objects
         inventory.instances |= {name: instance for each in rounds for name, instance in each.installed.items()}
         self.save_inventory()

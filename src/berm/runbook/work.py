@@ -42,7 +42,7 @@ def program_line(task: Program, scene: Scene) -> tuple[list[str], dict[str, str]
 
 
 def resource_rounds(task: Resources, scene: Scene, module: Module) -> Iterator[Round]:
-    applies = task.verb == "Apply" or (task.verb == "Toggle" and scene.is_on(task.parameter, task.span))
+    applies = scene.applies(task)
     if scene.runbook.package:
         objects = render_objects(scene, task.names)
         yield Round(put=objects) if applies else Round(drop=tuple(objects))
@@ -54,7 +54,9 @@ def resource_rounds(task: Resources, scene: Scene, module: Module) -> Iterator[R
     if not module.files:
         raise error("No configuration files", "This task changes resources, but none are declared here.", task.span)
     for target in targets if applies else ():
-        if not (target.module[0][0] in module.calls if target.module else target.address.local_name in module.resources):
+        if not (
+            target.module[0][0] in module.calls if target.module else target.address.local_name in module.resources
+        ):
             raise error("Unknown resource", f"The configuration has no {target}.", task.span)
     variables = {}
     for name, text in task.variables.items():

@@ -47,15 +47,20 @@ PLANS_FILE = "berm.plans.yaml"
 
 FORMATS: tuple[Format, ...] = (
     # The first that accepts wins, so those that go by one telling name come before those that go by a suffix.
+    Format("runbooks.package", ("operator.yaml",)),
     Format("kubernetes.helm", ("Chart.yaml", "*.tgz"), scheme="helm"),
     Format("kubernetes.kustomize", ("kustomization.yaml", "kustomization.yml", "Kustomization")),
     Format("kubernetes.jsonnet", ("*.jsonnet", "app.yaml")),
+    Format("cloudformation.cdk", ("cdk.json", "manifest.json")),
+    Format("cloudformation.recognition", ("*.yaml", "*.yml", "*.json", "*.template")),
     Format("kubernetes.manifests", ("*.yaml", "*.yml", "*.json")),
 )
 
 
 class Files(Protocol):
     """On disk, or in a saved plan. Names are relative to the root module's directory."""
+
+    is_saved: bool
 
     def names(self, directory: str) -> list[str]: ...
     def read(self, name: str) -> SourceFile: ...

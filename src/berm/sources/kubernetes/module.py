@@ -86,6 +86,15 @@ def declare(builder: Builder, site: Site, source: Source) -> Module:
     return builder.finish()
 
 
+def object_values(objects: dict[str, Rendered], said: _Annotator | None = None) -> Value:
+    """The `for_each` of a `k8s_object`."""
+    said = said or _Annotator(list(objects.values()), Target(""), False, [])
+    return Object(
+        (key, Object(manifest=_marked(each), keep=each.document.keep or BOOL.null, rendered=said.about(each)))
+        for key, each in objects.items()
+    )
+
+
 def _event_of(hooks: Value) -> Value:
     return next((each["event"] for each in hooks.values()), NULL) if isinstance(hooks, dict) else STRING.unknown
 
@@ -136,14 +145,11 @@ class _Renderer:
             if namespace and not metadata.get("namespace"):
                 metadata["namespace"] = namespace
         said = _Annotator(found, target, is_provisional, source.warnings)
-        values = {
-            key: Object(manifest=_marked(each), keep=each.document.keep or BOOL.null, rendered=said.about(each))
-            for key, each in objects.items()
-        }
+        values = object_values(objects, said)
         phases = _hook_phases(release, hooks, list(objects.values()), said) if hooks else {}
         if hooks:
             self.spans[release] = hooks[0].document.span
-        return {"all": Object(values), "pre": Object(), "post": Object()} | phases
+        return {"all": values, "pre": Object(), "post": Object()} | phases
 
     def _keyed(self, found: list[Rendered], target: Target) -> dict[str, Rendered]:
         """`KIND/NAME`, with the namespace between if the object has one of its own, and the group if kinds clash."""

@@ -10,11 +10,9 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from berm.diagnostics import Span, did_you_mean, error
-from berm.model.runbooks import Group, Package, Pipe, Runbook, Text
+from berm.model.runbooks import Group, Package, Pipe, Resources, Runbook, Text
 from berm.sources.runbooks.parameters import TRUTHS, for_templates, missing_detail, secrets_among
 from berm.sources.runbooks.templates import HIDDEN, MissingKey, render
-
-DEFAULT_NAMESPACE = "default"
 
 
 class Scene(Struct, frozen=True, kw_only=True):
@@ -55,10 +53,14 @@ class Scene(Struct, frozen=True, kw_only=True):
         )
         return replace(self, values=values, pipes=pipes, outputs=outputs, other_secrets=())
 
-    def is_on(self, parameter: str, span: Span) -> bool:
-        if self.values.get(parameter) not in TRUTHS:
-            raise error("Invalid value for parameter", f'"{parameter}" is a toggle, so it must be true or false.', span)
-        return TRUTHS[self.values[parameter]]
+    def applies(self, task: Resources) -> bool:
+        """As opposed to deleting."""
+        if task.verb != "Toggle":
+            return task.verb == "Apply"
+        if self.values.get(task.parameter) not in TRUTHS:
+            detail = f'"{task.parameter}" is a toggle, so it must be true or false.'
+            raise error("Invalid value for parameter", detail, task.span)
+        return TRUTHS[self.values[task.parameter]]
 
     def object_name(self, *parts: str) -> str:
         """Of something that a task makes for itself."""
