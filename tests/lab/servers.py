@@ -17,6 +17,15 @@ def free_port():
         return probe.getsockname()[1]
 
 
+def eventually(check, seconds=120):
+    """Polls until `check` gives something true, and returns that."""
+    deadline = time.monotonic() + seconds
+    while not (found := check()):
+        assert time.monotonic() < deadline, f"{check} did not come true"
+        time.sleep(0.1)
+    return found
+
+
 def accepts_connections(port):
     socket.create_connection((LOOPBACK, port), timeout=1).close()
     return True

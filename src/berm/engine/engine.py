@@ -42,6 +42,7 @@ from berm.hcl.ast import Expression
 from berm.model.addresses import Address, ProviderAddress, ProviderSource
 from berm.model.declarations import Configuration
 from berm.model.plans import REPLACEMENTS, Importing, Plan, PlanOptions
+from berm.model.providers import Watch, Watching
 from berm.model.runs import Applied, RollbackPlan
 from berm.model.schemas import ProviderSchema, Schemas
 from berm.model.state import State, Store
@@ -229,6 +230,15 @@ class Engine:
 
     async def program(self, state: State | None = None) -> Program:
         return await self._prepare(_providers_of(state))
+
+    async def watches(self, state: State) -> list[Watch]:
+        """From those providers of the last plan or apply that can watch their objects."""
+        watches = []
+        for owner, provider in self._pool.running().items():
+            if isinstance(provider, Watching):
+                own = [(a.type, s) for a, s in state.objects.items() if s.provider == owner and a.mode == "managed"]
+                watches.append(await provider.watch(own))
+        return [watch for watch in watches if watch]
 
     async def close(self) -> None:
         if self._watcher:

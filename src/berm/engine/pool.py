@@ -104,6 +104,9 @@ class Pool:
         entry.ready = provider
         return provider
 
+    def running(self) -> dict[ProviderAddress, Provider]:
+        return {address: entry.ready for address, entry in self._entries.items() if entry.ready}
+
     async def stop(self) -> None:
         await self._each(lambda provider: provider.stop())
 

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
-from typing import Protocol
+from collections.abc import Awaitable, Callable, Sequence
+from typing import Protocol, TypeAlias, runtime_checkable
 
 from msgspec import Struct
 
@@ -96,6 +96,18 @@ class Provider(Protocol):
         """Ask running calls to end early."""
 
     async def close(self) -> None: ...
+
+
+Watch: TypeAlias = Callable[[], Awaitable[None]]
+"""Returns once an object may have drifted, or raises `BermError`. It outlives its provider, and runs on any loop."""
+
+
+@runtime_checkable
+class Watching(Protocol):
+    """A configured provider whose platform tells of changes, so that drift need not wait for the next poll."""
+
+    async def watch(self, objects: Sequence[tuple[str, StoredObject]]) -> Watch | None:
+        """For its objects, each with its type, as they were last seen. None if it can watch none of them."""
 
 
 class Providers(Protocol):

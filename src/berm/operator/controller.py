@@ -75,7 +75,7 @@ class Controller:
         elif jobs.failure:
             advice = f'Apply "berm operator manifests -tenant={namespace}".'
             self._show(item, Phase("Stalled", "NamespaceNotEnabled", f"{advice} {jobs.failure}"))
-        elif not jobs.is_current or (job and (job.metadata.deletion_timestamp or not job.ending)):
+        elif not jobs.is_current or (job and (job.metadata.deletion_timestamp or not job.is_done_for(item))):
             return
         elif FINALIZER not in item.metadata.finalizers:
             self._patch(item, "", {"metadata": {"finalizers": [*item.metadata.finalizers, FINALIZER]}})
@@ -152,10 +152,9 @@ class Controller:
             self._cluster.jobs[namespace].note(job)
 
     def _settle(self, item: Managed, job: Job) -> None:
-        report, ending = item.status.last_run, job.ending
-        assert ending
+        report = item.status.last_run
         result, message = report.result, report.message
-        if report.id != job.run_id:
+        if report.id != job.run_id and (ending := job.ending):
             result = "failed"
             message = f"The Job {job.metadata.name} ended without a report; see its log. {ending.message}"
         failures = item.status.schedule.failures + 1 if result == "failed" else 0

@@ -22,6 +22,7 @@ from berm.runbook.repository import VARIABLE
 
 RESOURCE_NAME = "this"
 _PROVIDER_BLOCK = "provider.json"
+_ESCAPES = str.maketrans({"$": '${"$"}', "%": '${"%"}'})
 
 
 class InlineSource:
@@ -131,7 +132,7 @@ class Inputs:
 def _literal(plain: Any) -> Any:
     """In the JSON syntax every string is a template, keys included."""
     if isinstance(plain, str):
-        return plain.replace("${", '${"$"}{').replace("%{", '${"%"}{')
+        return plain.translate(_ESCAPES)
     if isinstance(plain, dict):
         return {_literal(key): _literal(item) for key, item in plain.items()}
     return [_literal(item) for item in plain] if isinstance(plain, list) else plain

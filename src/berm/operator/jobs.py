@@ -51,6 +51,10 @@ class Job(Object, kw_only=True):
     def trigger(self) -> str:
         return self.metadata.annotations.get(_TRIGGER, "")
 
+    def is_done_for(self, owner: Managed) -> bool:
+        """The report is a run's last act, and comes seconds before Kubernetes notes the end."""
+        return self.ending is not None or owner.status.last_run.id == self.run_id
+
     def belongs_to(self, owner: Managed) -> bool:
         """Not to an earlier object of the same name."""
         return self.metadata.annotations.get(_OWNER) == owner.metadata.uid

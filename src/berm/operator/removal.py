@@ -9,6 +9,7 @@ from berm.engine.knowledge.facts import Knowledge
 from berm.model.addresses import Address, Target
 from berm.model.plans import PlanOptions
 from berm.store.sides import Sides
+from berm.workspace.approval import pets_lost
 from berm.workspace.storage import Storage
 from berm.workspace.workspace import Workspace
 
@@ -44,10 +45,10 @@ def _pets(workspace: Workspace) -> list[Address]:
     if plan.errored:
         raise BermError(*plan.diagnostics)
     knowledge = Knowledge(workspace.directory.settings)
-    if not any(change.pet for change in plan.changes):
+    if not any(map(pets_lost, plan.changes)):
         return []
     return [
         change.address
         for change in plan.changes
-        if change.pet or knowledge.of(change.provider.source, change.address.type).configures_pet
+        if pets_lost(change) or knowledge.of(change.provider.source, change.address.type).configures_pet
     ]

@@ -9,7 +9,7 @@ from msgspec import Struct
 from berm.diagnostics import BermError, Span
 from berm.model.addresses import Address, module_path
 from berm.model.declarations import Configuration
-from berm.model.plans import Change, Plan
+from berm.model.plans import Change, Part, Plan
 from berm.report.differences import Difference, differences
 from berm.values.core import Path, is_unknown
 
@@ -28,6 +28,22 @@ class Drifted(Struct, frozen=True):
     is_deleted: bool
     attributes: list[Attribute]
     conflicts: bool
+    part: str = ""
+    """A resource inside a CloudFormation or ARM stack."""
+
+    @property
+    def name(self) -> str:
+        return name_of(self.address, self.part)
+
+
+def name_of(address: Address | str, part: str) -> str:
+    return f"{part} in {address}" if part else str(address)
+
+
+def find_unchecked(plan: Plan) -> dict[str, str]:
+    """Why nothing can be said of each."""
+    deferred = {each.address: each.reason for each in plan.deferred}
+    return deferred | {name_of(each.address, each.part): each.reason for each in plan.unchecked}
 
 
 def find_drift(plan: Plan, configuration: Configuration, *, everything: bool = False) -> list[Drifted]:
@@ -40,6 +56,9 @@ def find_drift(plan: Plan, configuration: Configuration, *, everything: bool = F
     for drift in plan.drift:
         change = planned.get(drift.address)
         span = change.span if change else None
+        if drift.parts:
+            found += [_drifted_part(drift.address, part, part.span or span) for part in drift.parts]
+            continue
         if drift.action == "delete":
             conflicts = change is not None and change.action == "create"
             if conflicts or everything:
@@ -54,6 +73,13 @@ def find_drift(plan: Plan, configuration: Configuration, *, everything: bool = F
         if attributes:
             found.append(Drifted(drift.address, span, False, attributes, any(each.conflicts for each in attributes)))
     return found
+
+
+def _drifted_part(address: Address, part: Part, span: Span | None) -> Drifted:
+    """Its platform compared it with the template, so every difference conflicts."""
+    is_deleted = part.action == "delete"
+    attributes = [] if is_deleted else [Attribute(each, span, True) for each in differences(part.before, part.after)]
+    return Drifted(address, span, is_deleted, attributes, True, part.name)
 
 
 def _changed_paths(change: Change | None) -> list[Path]:

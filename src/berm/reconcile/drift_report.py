@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import msgspec
@@ -19,21 +19,21 @@ FORMAT_VERSION = "1.0"
 _LONGEST_VALUE = 200
 
 
-def render_drift(drifted: Sequence[Drifted], unchecked: Sequence[str], *, color: bool) -> str:
+def render_drift(drifted: Sequence[Drifted], unchecked: Mapping[str, str], *, color: bool) -> str:
     lines = [line for each in drifted for line in _lines(each, color)]
     if drifted:
         lines.append(f"Drift: {counted(len(drifted), 'object')} changed outside Berm.")
     elif not unchecked:
         lines.append("No drift.")
-    if unchecked:
-        lines.append(f"Could not be checked: {printable(', '.join(unchecked))}.")
+    lines += [printable(f"{name} could not be checked: {reason}.") for name, reason in unchecked.items()]
     return "\n".join(lines) + "\n"
 
 
-def drift_json(drifted: Sequence[Drifted], unchecked: Sequence[str], diagnostics: Sequence[Diagnostic]) -> bytes:
+def drift_json(drifted: Sequence[Drifted], unchecked: Mapping[str, str], diagnostics: Sequence[Diagnostic]) -> bytes:
     objects = [
         {
             "address": str(each.address),
+            **({"part": each.part} if each.part else {}),
             "change": "deleted" if each.is_deleted else "changed",
             "conflicts": each.conflicts,
             **_place(each.span),
@@ -59,7 +59,7 @@ def _lines(drifted: Drifted, color: bool) -> Iterator[str]:
         return f"  {colors.dim}({'; '.join(words)}){colors.reset}" if words else ""
 
     what = f"{colors.red}was deleted{colors.reset}" if drifted.is_deleted else "has changed"
-    name = f"{colors.bold}{printable(str(drifted.address))}{colors.reset}"
+    name = f"{colors.bold}{printable(drifted.name)}{colors.reset}"
     yield f"{name} {what}{remarks(drifted.span, drifted.conflicts or not drifted.is_deleted)}"
     for attribute in drifted.attributes:
         found = attribute.difference

@@ -14,12 +14,14 @@ import msgspec
 from msgspec import Struct
 
 from berm.engine.history import newest_first
-from berm.model.plans import REPLACEMENTS, Change, Plan
+from berm.model.plans import Change, Part, Plan
+from berm.reconcile.drift import name_of
 from berm.reconcile.records import Approval, Memory, Pending, Records, Step
 from berm.reconcile.sources import Checkout
 from berm.report.differences import Difference, differences, masked_plain
 from berm.report.summary import is_shown, summarize
 from berm.values.paths import show_path
+from berm.workspace.approval import pets_lost
 from berm.workspace.workspace import Workspace
 
 Hold: TypeAlias = Literal["data loss", "deletes everything", "rolled back", "drift", "manual"]
@@ -82,7 +84,7 @@ class Gate:
 
     def _hold(self, plan: Plan) -> Hold | None:
         managed = [change for change in plan.changes if change.address.mode == "managed"]
-        if any(change.pet and change.action in ("delete", *REPLACEMENTS) for change in managed):
+        if any(map(pets_lost, managed)):
             return "data loss"
         if managed and not plan.deferred and all(change.action == "delete" for change in managed):
             return "deletes everything"
@@ -101,15 +103,18 @@ class Gate:
                 memory.rolled_back = [*memory.rolled_back, memory.attempted][-_REMEMBERED_ROLLBACKS:]
 
     def _pending(self, plan: Plan, hold: Hold) -> Pending:
-        changes = [change for change in plan.changes if is_shown(change)]
+        changes: list[tuple[str, Change | Part]] = []
+        for change in filter(is_shown, plan.changes):
+            changes.append((str(change.address), change))
+            changes += [(name_of(change.address, part.name), part) for part in change.parts]
         described = [
-            [str(change.address), change.action, [(each.path, masked_plain(each.after)) for each in _changed(change)]]
-            for change in changes
+            [name, change.action, [(each.path, masked_plain(each.after)) for each in _changed(change)]]
+            for name, change in changes
         ]
         identity = _digest([self._fingerprint, plan.base.lineage, plan.base.serial, self.memory.attempts, described])
-        changes.sort(key=lambda change: not change.pet)
-        steps = [_step(change) for change in changes[:_LISTED_STEPS]]
-        return Pending(identity, self.revision, hold, summarize(plan).line("plan"), steps)
+        steps = sorted((_step(*each) for each in changes), key=lambda step: not step.pet)
+        summary = f"{plan.outline.headline if plan.outline else ''} {summarize(plan).line('plan')}".strip()
+        return Pending(identity, self.revision, hold, summary, steps[:_LISTED_STEPS])
 
     def _save(self) -> None:
         if self.memory != self._stored:
@@ -117,13 +122,13 @@ class Gate:
             self._stored = msgspec.structs.replace(self.memory)
 
 
-def _changed(change: Change) -> list[Difference]:
+def _changed(change: Change | Part) -> list[Difference]:
     return [] if change.action in ("delete", "forget") else list(differences(change.before, change.after))
 
 
-def _step(change: Change) -> Step:
+def _step(name: str, change: Change | Part) -> Step:
     paths = [each.path for each in _changed(change)] if change.action == "update" else change.replace_paths
-    return Step(str(change.address), change.action, list(map(show_path, paths[:_LISTED_ATTRIBUTES])), change.pet)
+    return Step(name, change.action, list(map(show_path, paths[:_LISTED_ATTRIBUTES])), change.pet)
 
 
 def _fingerprint(workspace: Workspace, checkout: Checkout) -> str:

@@ -42,12 +42,13 @@ class Log:
 
     def outcome(self, outcome: Outcome) -> None:
         """A quiet round that only repeats the last one is not told again."""
-        gist = (outcome.result, outcome.revision, outcome.message, outcome.pending, outcome.drifted)
+        gist = (outcome.result, outcome.revision, outcome.message, outcome.pending, outcome.drifted, outcome.unchecked)
         if gist == self._last_told and outcome.result != "applied" and not outcome.failed:
             return
         self._last_told = gist
         revision = f" at {outcome.revision[:12]}" if outcome.revision else ""
         more = "".join(f"  drifted: {printable(address)}\n" for address in outcome.drifted)
+        more += "".join(f"  not checked: {printable(name)}\n" for name in outcome.unchecked)
         more += render_pending(outcome.pending) if outcome.pending else ""
         self.say(
             f"{outcome.result.capitalize()}{revision}. {outcome.message}".strip(),
@@ -55,6 +56,7 @@ class Log:
             result=outcome.result,
             revision=outcome.revision,
             drifted=outcome.drifted,
+            unchecked=outcome.unchecked,
             pending=outcome.pending,
             diagnostics=[diagnostic_json(each) for each in outcome.diagnostics],
         )

@@ -48,6 +48,7 @@ class Statistics:
             "round_seconds": ("How long the last round took.", round(self._seconds, 3)),
             "last_success_timestamp_seconds": ("When everything was last in sync.", round(self._last_success)),
             "drifted_objects": ("Objects that the last round found drifted.", len(last.drifted)),
+            "unchecked_objects": ("Objects that it could not check.", len(last.unchecked)),
             "waiting": ("1 while a plan waits for approval.", int(last.result == "waiting")),
             "suspended": ("1 while suspended.", int(last.result == "suspended")),
         }

@@ -14,8 +14,10 @@ from msgspec.structs import replace
 
 from berm.diagnostics import BermError, Diagnostic
 from berm.model.plans import Plan
+from berm.model.providers import Watch
 from berm.model.runs import Applied
-from berm.reconcile.drift import find_drift
+from berm.model.state import State
+from berm.reconcile.drift import find_drift, find_unchecked
 from berm.reconcile.gate import EXPLANATIONS, Gate, Policy
 from berm.reconcile.records import Pending, Records, Suspension, open_records
 from berm.reconcile.sources import Checkout, Source
@@ -34,7 +36,9 @@ class Outcome(Struct, kw_only=True):
     revision: str = ""
     drifted: list[str] = []
     """As the round found them, before it applied anything."""
+    unchecked: dict[str, str] = {}
     pending: Pending | None = None
+    watches: list[Watch] = []
     diagnostics: list[Diagnostic] = []
 
     @property
@@ -105,6 +109,8 @@ class Reconciler:
         return outcome
 
     def _converge(self, workspace: Workspace, records: Records, checkout: Checkout, outcome: Outcome) -> None:
+        seen: list[State] = []
+
         def stop_if_suspended() -> None:
             if suspension := records.get(Suspension):
                 outcome.result, outcome.message = "suspended", f"Since {suspension.since}. {suspension.reason}".strip()
@@ -113,7 +119,8 @@ class Reconciler:
         def decide(plan: Plan) -> None:
             if plan.errored:
                 return
-            outcome.drifted += [str(each.address) for each in find_drift(plan, workspace.configuration)]
+            outcome.drifted += [each.name for each in find_drift(plan, workspace.configuration)]
+            outcome.unchecked, seen[:] = find_unchecked(plan), [plan.prior]
             outcome.diagnostics = plan.diagnostics
             if not (plan.has_changes or gate.is_new or plan.base.doubts or outcome.result == "applied"):
                 gate.succeeded()
@@ -137,8 +144,11 @@ class Reconciler:
                 _conclude(outcome, applied)
                 if not applied.failed:
                     gate.succeeded()
+                seen[:] = [applied.state]
         except Declined:
             pass
+        if seen and not outcome.failed:
+            outcome.watches = workspace.watches(seen[0])
 
 
 def _conclude(outcome: Outcome, applied: Applied) -> None:

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from berm.diagnostics import BermError, error
 from berm.model.addresses import Address
-from berm.model.plans import REPLACEMENTS, Plan
+from berm.model.plans import REPLACEMENTS, Change, Plan
 from berm.model.settings import Settings
 from berm.model.state import State
 from berm.store.comparison import same_content
@@ -35,10 +35,12 @@ def check_current(plan: Plan, stored: State) -> None:
 def check_unattended(plan: Plan, settings: Settings) -> None:
     """With nobody to read the plan, data is deleted only on request."""
     if plan.options.mode != "destroy" and not plan.options.allow_data_loss:
-        losing = ("delete", *REPLACEMENTS)
-        lost = [each.address for each in plan.changes if each.pet and each.action in losing]
-        inside = [f"{part.name} in {each.address}" for each in plan.changes for part in each.parts if part.loses_data]
-        check_data_loss([*lost, *inside], settings)
+        check_data_loss([name for change in plan.changes for name in pets_lost(change)], settings)
+
+
+def pets_lost(change: Change) -> list[str]:
+    whole = [str(change.address)] if change.pet and change.action in ("delete", *REPLACEMENTS) else []
+    return [*whole, *(f"{part.name} in {change.address}" for part in change.parts if part.loses_data)]
 
 
 def check_data_loss(lost: Sequence[Address | str], settings: Settings) -> None:

@@ -29,6 +29,7 @@ from berm.workspace.storage import Storage, rename_providers, state_providers
 if TYPE_CHECKING:
     from berm.hcl.ast import Expression
     from berm.model.causes import Cause
+    from berm.model.providers import Watch
     from berm.model.runs import Applied, RollbackPlan, Run
     from berm.model.schemas import Schemas
     from berm.providers.plugin.launch import Launcher
@@ -340,6 +341,11 @@ class Workspace:
 
         runner = self.runner
         return explain(runner.run(runner.engine.program(plan.prior)), plan, target)
+
+    def watches(self, state: State) -> list[Watch]:
+        """After a plan or an apply, for the state that it gave. They stay usable when this workspace is closed."""
+        runner = self.runner
+        return runner.run(runner.engine.watches(state))
 
     def graph(self) -> dict[str, list[str]]:
         """What each declaration depends on."""

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import asyncio
 import re
-from collections.abc import Awaitable
+from collections.abc import Awaitable, Sequence
+from functools import partial
 from typing import Any
 
 import msgspec
@@ -12,7 +13,7 @@ import msgspec
 from berm.diagnostics import BermError, Diagnostic, error, warning
 from berm.model.addresses import Mode
 from berm.model.host import Host
-from berm.model.providers import ProviderLost, Remote, Reply
+from berm.model.providers import ProviderLost, Remote, Reply, Watch
 from berm.model.state import StoredObject
 from berm.providers.builtin.base import InProcessProvider
 from berm.providers.kubernetes.client import Client, Unreachable
@@ -154,6 +155,15 @@ class KubernetesProvider(InProcessProvider):
     def last_activity(self, type_name: str) -> str:
         waits = self._session.writer.waiting_for if self._session else {}
         return "; ".join(f"{ref.id}: {message}" for ref, message in list(waits.items())[:2])
+
+    async def watch(self, objects: Sequence[tuple[str, StoredObject]]) -> Watch | None:
+        from berm.providers.kubernetes.watching import until_changed
+
+        if self._session is None:
+            return None
+        values = [_stored_value(OBJECT, msgspec.json.decode(each.attributes)) for of, each in objects if of == OBJECT]
+        expected = {ref: value for value in values if (ref := await self._session.stored_place(value["manifest"]))}
+        return partial(until_changed, self._session.cluster.client.access, expected) if expected else None
 
     async def stop(self) -> None:
         if self._session:
