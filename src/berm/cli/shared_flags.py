@@ -22,6 +22,7 @@ SELECTIONS = (
     Flag("-namespace=NAME", "Kubernetes: the namespace of objects that name none."),
     Flag("-context=NAME", "Kubernetes: the kubeconfig context to use."),
     Flag("-stack=NAME", "The name of the stack, deployment or Helm release, if the root module is one."),
+    Flag("-template=FILE", "The template to deploy, if the directory holds several."),
     Flag(
         "-timeout=DURATION", "Kubernetes: wait this long for an object to be healthy (default 5m).", _checked_duration
     ),

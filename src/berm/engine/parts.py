@@ -60,5 +60,4 @@ def _is_covered(part: Part, shown: Part) -> bool:
     if shown.certain:
         same_values = fits(bare(shown.before), bare(part.before)) and fits(bare(shown.after), bare(part.after))
         return (part.action, part.importing, part.pet) == (shown.action, shown.importing, shown.pet) and same_values
-    milder = part.action == "update" and shown.action in REPLACEMENTS
-    return (part.action == shown.action or milder) and (shown.loses_data or not part.loses_data)
+    return shown.allows(part)

@@ -76,6 +76,7 @@ class Planning(Walk):
         self._unread: dict[ProviderAddress, list[Address]] = {}
         self._in_doubt = {intent.address for intent in state.doubts.values()}
         self._imports: dict[Address, tuple[Importing, Span]] = {}
+        self._owners: dict[str, dict[Value, Address]] = {}
         self._triggering: dict[ResourceNode, list[Instance]] = {}
         for address, stored in self.prior.objects.items():
             self.stored.setdefault(address.declaration, []).append(address)
@@ -236,10 +237,13 @@ class Planning(Walk):
 
     async def _adopt(self, provider: Provider, instance: Instance, source: Importing) -> Live:
         """Two addresses must never share an object: removing one would delete it under the other."""
-        for address, stored in self.prior.objects.items():
-            if address.type == instance.address.type and attributes_of(stored).get("id") == source.id:
-                detail = f"{source.id} is managed as {address}. Give this one another name, or use a moved block."
-                raise error("Object already managed", detail)
+        kind = instance.address.type
+        if kind not in self._owners:
+            objects = self.prior.objects.items()
+            self._owners[kind] = {attributes_of(each).get("id"): at for at, each in objects if at.type == kind}
+        if (owner := self._owners[kind].setdefault(source.id, instance.address)) != instance.address:
+            detail = f"{source.id} is managed as {owner}. Give this one another name, or use a moved block."
+            raise error("Object already managed", detail)
         return await self._import(provider, instance, source)
 
     def note_dependencies(self, node: ResourceNode, address: Address, live: Live, unchanged: bool) -> None:

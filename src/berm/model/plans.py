@@ -76,6 +76,11 @@ class Part(Struct, frozen=True, kw_only=True):
     def loses_data(self) -> bool:
         return self.pet and (self.action == "delete" or self.action in REPLACEMENTS)
 
+    def allows(self, other: Part) -> bool:
+        """Whether `other` is no worse than this, taken as the worst that can happen."""
+        milder = other.action == "update" and self.action in (*REPLACEMENTS, "delete", "forget")
+        return (other.action == self.action or milder) and (self.loses_data or not other.loses_data)
+
 
 class Unchecked(Struct, frozen=True):
     """Something whose drift could not be checked, and so must never be reported as having none."""

@@ -36,7 +36,7 @@ class Settings(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     secrets: Literal["protected", "plaintext"] = "protected"
     history: Annotated[int, Meta(ge=1)] = 20
     types: dict[str, TypeSettings] = {}
-    select: dict[Literal["namespace", "context", "stack", "timeout"], str] = {}
+    select: dict[Literal["namespace", "context", "stack", "template", "timeout"], str] = {}
     """Defaults for the flags of these names."""
     package_repository: str = ""
     """Where packages are found by name."""

@@ -29,7 +29,7 @@ _OUTCOMES = {
 def part_outcome(part: Part) -> str:
     if part.importing:
         return "will be imported"
-    verb = "may" if not part.certain and part.action != "delete" and part.action != "forget" else "will"
+    verb = "will" if part.certain or part.action in ("create", "delete", "forget") else "may"
     return f"{verb} be {_OUTCOMES[part.action]}"
 
 

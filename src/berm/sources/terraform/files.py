@@ -28,6 +28,7 @@ class Files:
         self._host = host
         self._root = root
         self._saved = saved
+        self.is_saved = saved is not None
         self._saved_by_directory: dict[str, list[str]] = {}
         for name in saved or ():
             self._saved_by_directory.setdefault(posixpath.dirname(name) or ".", []).append(name)

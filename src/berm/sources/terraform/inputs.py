@@ -38,6 +38,11 @@ class _Written(Struct, frozen=True):
     """Whether the file also sets a secret, which quoting any of its lines might show."""
 
 
+class _Read(Struct, frozen=True):
+    value: Value
+    origin: str
+
+
 def collect_variables(
     module: Module,
     *,
@@ -93,7 +98,8 @@ def parse_variable(variable: Variable, text: str) -> Value:
 class _Collector:
     def __init__(self, module: Module, files: Files, problems: Diagnostics) -> None:
         self.files = files
-        self.given: dict[str, _Text | _Written] = {}
+        self.given: dict[str, _Text | _Written | _Read] = {}
+        self._variable_file = module.variable_file
         self._variables = module.variables
         self._secrets = {name for name, variable in module.variables.items() if _is_secret(variable)}
         self._problems = problems
@@ -114,7 +120,11 @@ class _Collector:
         problems = Diagnostics()
         attributes: Mapping[str, Attribute] = {}
         with problems.collecting():
-            attributes = just_attributes(parse(self.files.read(name)), problems)
+            source = self.files.read(name)
+            if self._variable_file and (values := self._variable_file(source)) is not None:
+                self._add_values(name, values)
+                return
+            attributes = just_attributes(parse(source), problems)
         # In a file that cannot be read there is no telling which lines hold secrets.
         self._problems.extend(map(_unquoting, problems) if self._secrets else problems)
         beside_secret = not self._secrets.isdisjoint(attributes)
@@ -123,6 +133,14 @@ class _Collector:
                 self.given[key] = _Written(attribute.expression, beside_secret)
             else:
                 self._undeclared[key] = attribute
+
+    def _add_values(self, file: str, values: Mapping[str, Value]) -> None:
+        for name, value in values.items():
+            if name in self._variables:
+                self.given[name] = _Read(value, file)
+            else:
+                detail = f'{file} sets "{name}", but there is no such parameter.{did_you_mean(name, self._variables)}'
+                self._problems.error("Value for undeclared variable", detail)
 
     def warn_of_undeclared(self) -> None:
         """These name the place but quote no line: a misspelled variable may well be a secret."""
@@ -135,11 +153,14 @@ class _Collector:
             self._problems.warn("Values for undeclared variables", f"Also set but not declared: {', '.join(rest)}.")
 
 
-def _value(variable: Variable, given: _Text | _Written) -> Value:
+def _value(variable: Variable, given: _Text | _Written | _Read) -> Value:
     is_secret = _is_secret(variable)
     hides_line = is_secret or (isinstance(given, _Written) and given.beside_secret)
     try:
-        value = constant(given.expression) if isinstance(given, _Written) else _from_text(variable, given)
+        if isinstance(given, _Written):
+            value = constant(given.expression)
+        else:
+            value = given.value if isinstance(given, _Read) else _from_text(variable, given)
     except BermError as failure:
         hide = _unquoting if is_secret else withheld
         raise BermError(*(map(hide, failure.diagnostics) if hides_line else failure.diagnostics)) from None
@@ -147,7 +168,7 @@ def _value(variable: Variable, given: _Text | _Written) -> Value:
         variable.constraint.apply(value)
     except BadValue as failure:
         span: Span = given.expression.span if isinstance(given, _Written) else variable.span
-        origin = f" from {given.origin}" if isinstance(given, _Text) else ""
+        origin = "" if isinstance(given, _Written) else f" from {given.origin}"
         detail = f"The value{origin} does not fit var.{variable.name}, declared at {variable.span}: "
         problem = Diagnostic("Invalid value for input variable", f"{detail}{misfit(failure, is_secret)}.", span)
         raise BermError(withheld(problem) if hides_line else problem) from None

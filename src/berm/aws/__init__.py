@@ -1,0 +1,1 @@
+"""What the CloudFormation source and provider both need: the template language, packaging, and the account."""

@@ -1,0 +1,1 @@
+"""The built-in provider whose one resource is a real CloudFormation stack."""

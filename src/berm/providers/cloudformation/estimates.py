@@ -1,0 +1,218 @@
+"""Works out a change's parts from the templates alone, for when the service cannot be asked or says too little.
+
+That is so for a delete, which has no change set; while a parameter is unknown; and while the stack refuses change sets.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from msgspec.structs import replace
+
+from berm.aws.documents import resources, section
+from berm.aws.parameters import as_text
+from berm.model.plans import REPLACEMENTS, Part
+from berm.providers.cloudformation.deployed import MASK, Deployed
+from berm.providers.cloudformation.intrinsics import Evaluator, as_value, has_unknown
+from berm.providers.cloudformation.resource_types import NESTED_STACK, PETS, is_custom, replacing_paths
+from berm.providers.cloudformation.schema import Stack
+from berm.values.core import ANY_UNKNOWN, Path
+
+ATTRIBUTES = ("DeletionPolicy", "UpdateReplacePolicy", "CreationPolicy", "UpdatePolicy", "Metadata")
+_RETAINING = ("Retain", "RetainExceptOnCreate")
+
+
+def flattened(resource: Any) -> dict[str, Any]:
+    """A resource's properties beside its policies, as a part shows them."""
+    attributes = {name: resource[name] for name in ATTRIBUTES if name in section(resource)}
+    properties = section(resource).get("Properties") or {}
+    return attributes | (properties if isinstance(properties, dict) else {"Properties": properties})
+
+
+def policy_remarks(policy: Any) -> tuple[str, ...]:
+    if policy in _RETAINING:
+        return ("the old resource is retained, outside the stack",)
+    return ("a snapshot is taken first",) if policy == "Snapshot" else ()
+
+
+def removals(deployed: Deployed, prefix: str = "") -> Iterator[Part]:
+    """What deleting the stack does."""
+    old = _Side(deployed.template, _known(deployed, {}), deployed)
+    for name in deployed.resources:
+        yield from _removal(name, old, prefix)
+
+
+def _removal(name: str, old: _Side, prefix: str) -> Iterator[Part]:
+    assert old.deployed
+    kind, before = old.deployed.resources[name]["ResourceType"], old.definition(name)
+    policy = before.get("DeletionPolicy")
+    yield Part(
+        name=prefix + name,
+        type=kind,
+        action="forget" if policy in _RETAINING else "delete",
+        before=as_value(before),
+        pet=kind in PETS,
+        remarks=() if policy in _RETAINING else policy_remarks(policy),
+    )
+    if policy not in _RETAINING and name in old.deployed.children:
+        yield from removals(old.deployed.children[name], f"{prefix}{name}/")
+
+
+def _known(deployed: Deployed, stored: Mapping[str, Any]) -> dict[str, Any]:
+    """The service masks some values, which the state may know."""
+    values = {name: stored.get(name, value) if value == MASK else value for name, value in deployed.parameters.items()}
+    names = {"AWS::StackName": deployed.name, "AWS::StackId": deployed.id}
+    return deployed.service.account.pseudo_parameters | names | values
+
+
+class _Side:
+    """A template with its parameters. References to the resources in `renewed` are unknown."""
+
+    def __init__(self, template: Any, parameters: Mapping[str, Any], deployed: Deployed | None) -> None:
+        self.deployed = deployed
+        self._template = template
+        self.renewed: set[str] = set()
+        self.touched: set[str] = set()
+        self.declared = resources(template)
+        self.evaluator = Evaluator(template, parameters, self._attribute)
+
+    def _attribute(self, name: str, attribute: str) -> Any:
+        if self.deployed is None or name in self.renewed or name not in self.deployed.resources:
+            return ANY_UNKNOWN
+        live = self.deployed.resources[name]
+        if not attribute:
+            return live.get("PhysicalResourceId") or f"${{{name}}}"
+        is_stable = name not in self.touched or (attribute == "Arn" and not is_custom(live["ResourceType"]))
+        return f"${{{name}.{attribute}}}" if is_stable else ANY_UNKNOWN
+
+    def definition(self, name: str) -> dict[str, Any]:
+        return flattened(self.evaluator.value(self.declared.get(name)))
+
+    def output(self, name: str) -> Any:
+        return self.evaluator.value(section(self._template, "Outputs", name).get("Value"))
+
+    def note(self, name: str, part: Part) -> None:
+        self.touched.add(name)
+        if part.action == "create" or part.action in REPLACEMENTS:
+            self.renewed.add(name)
+
+
+class Estimate:
+    def __init__(
+        self, stack: Stack, template: Any, parameters: Mapping[str, Any], old: _Side | None, prefix: str = ""
+    ) -> None:
+        self._stack = stack
+        self._template = template
+        self._parameters = parameters
+        self._old = old
+        self._new = _Side(template, parameters, old.deployed if old else None)
+        self._prefix = prefix
+
+    @classmethod
+    def of(cls, stack: Stack, pseudo: Mapping[str, Any], deployed: Deployed | None, prior: Stack | None) -> Estimate:
+        names = {"AWS::StackName": stack.text("name"), "AWS::StackId": deployed.id if deployed else ANY_UNKNOWN}
+        old = deployed and _Side(deployed.template, _known(deployed, prior.parameters if prior else {}), deployed)
+        return cls(stack, stack.template, {**pseudo, **names, **stack.parameters}, old)
+
+    def parts(self) -> list[Part]:
+        found: dict[str, Part] = {}
+        present = self._new.evaluator.present()
+        while True:  # A replacement changes whatever refers to it.
+            seen = len(self._new.touched), len(self._new.renewed)
+            for name in present:
+                if part := self._part(name):
+                    found[name] = part
+                    self._new.note(name, part)
+            if seen == (len(self._new.touched), len(self._new.renewed)):
+                break
+        parts = [part for name in present if name in found for part in (found[name], *self._nested(name))]
+        old = self._old
+        for name in old.deployed.resources if old and old.deployed else ():
+            if old and name not in present and "Transform" not in self._template:
+                parts += _removal(name, old, self._prefix)
+        return parts
+
+    def _part(self, name: str) -> Part | None:
+        old, declared = self._old, self._new.declared[name]
+        kind, after = declared["Type"], self._new.definition(name)
+        part = Part(name=self._prefix + name, type=kind, action="create", after=as_value(after), pet=kind in PETS)
+        undecided = self._new.evaluator.holds(declared.get("Condition")) is None
+        if undecided:
+            part = replace(part, certain=False, remarks=(f"depending on the condition {declared['Condition']}",))
+        if not (old and old.deployed and name in old.deployed.resources):
+            return part
+        before = old.definition(name)
+        part = replace(part, action="update", before=as_value(before))
+        if undecided:
+            return replace(part, action="forget" if after.get("DeletionPolicy") in _RETAINING else "delete")
+        if not (changed := list(_differences(before, after, ()))):
+            return None
+        changed = [path for path in changed if path[0] not in ATTRIBUTES]
+        always, maybe = replacing_paths(kind, old.deployed.service.account.region) if changed else ([], [])
+        forcing = [path for path in changed if _overlaps(path, always)]
+        possibly = [path for path in changed if _overlaps(path, maybe)]
+        if not forcing and not possibly:
+            return part
+        return replace(
+            part,
+            action="create-delete",
+            certain=bool(forcing),
+            replace_paths=tuple(forcing or possibly),
+            remarks=policy_remarks(after.get("UpdateReplacePolicy")),
+        )
+
+    def _nested(self, name: str) -> list[Part]:
+        declared = self._new.declared[name]
+        template = self._stack.nested_template(section(declared, "Properties").get("TemplateURL"))
+        if declared["Type"] != NESTED_STACK or template is None:
+            return []
+        deployed = self._old.deployed.children.get(name) if self._old and self._old.deployed else None
+        old = None
+        if self._old and deployed:
+            earlier = _passed(self._old, name)
+            old = _Side(deployed.template, _known(deployed, earlier) | earlier, deployed)
+        pseudo = {key: value for key, value in self._parameters.items() if key.startswith("AWS::")}
+        names = {"AWS::StackName": deployed.name, "AWS::StackId": deployed.id} if deployed else {}
+        unknown = dict.fromkeys(("AWS::StackName", "AWS::StackId"), ANY_UNKNOWN)
+        parameters = pseudo | unknown | names | _passed(self._new, name)
+        return Estimate(self._stack, template, parameters, old, f"{self._prefix}{name}/").parts()
+
+    def outputs(self, parts: list[Part], earlier: Mapping[str, Any]) -> dict[str, Any]:
+        """An output keeps its value if nothing that it is made from changes. One ruled out by a condition is None."""
+        for part in parts:
+            self._new.note(part.name, part)
+        outputs = {}
+        for name, declared in section(self._template, "Outputs").items():
+            holds = self._new.evaluator.holds(section(declared).get("Condition"))
+            value = self._new.output(name)
+            is_settled = holds and not has_unknown(value) and not (parts and "{{resolve:" in str(value))
+            kept = is_settled and name in earlier and self._old and value == self._old.output(name)
+            outputs[name] = None if holds is False else earlier[name] if kept else ANY_UNKNOWN
+        return outputs
+
+
+def _passed(side: _Side, name: str) -> dict[str, Any]:
+    given = section(side.definition(name), "Parameters").items()
+    return {key: ANY_UNKNOWN if has_unknown(value) else as_text(value) for key, value in given}
+
+
+def _differences(before: Any, after: Any, path: Path) -> Iterator[Path]:
+    if isinstance(before, dict) and isinstance(after, dict):
+        for key in before | after:
+            yield from _differences(before.get(key), after.get(key), (*path, key))
+    elif has_unknown(after) or (before != after and (None in (before, after) or as_text(before) != as_text(after))):
+        yield path
+
+
+def _overlaps(path: Path, listed: list[Path]) -> bool:
+    return any(path[: len(each)] == each[: len(path)] for each in listed)
+
+
+def section_parts(before: Any, after: Any) -> Iterator[Part]:
+    """Changes to the rest of the template, of which a change set says nothing."""
+    for name in section(before) | section(after):
+        old, new = section(before).get(name), section(after).get(name)
+        if name != "Resources" and old != new:
+            sides = [as_value(each if isinstance(each, dict) else {name: each} if each else {}) for each in (old, new)]
+            yield Part(name=f"({name})", type="section", action="update", before=sides[0], after=sides[1])

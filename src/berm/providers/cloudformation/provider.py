@@ -1,0 +1,109 @@
+"""Implements `Provider` for stacks. The SDK blocks, so each call gets a thread, and stacks deploy side by side."""
+
+from __future__ import annotations
+
+import asyncio
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+from berm.diagnostics import BermError
+from berm.model.events import Notice
+from berm.model.host import Host
+from berm.model.providers import ProviderLost, Remote, Reply
+from berm.model.state import StoredObject
+from berm.providers.builtin.base import InProcessProvider
+from berm.providers.cloudformation.schema import BLOCK, DOCUMENT, Stack
+from berm.providers.refusals import refusal, written_by_newer_provider
+from berm.values.core import BadValue, Value, is_wholly_known
+from berm.values.json_codec import from_json
+from berm.values.types import Null
+
+if TYPE_CHECKING:
+    from berm.providers.cloudformation.stacks import Stacks
+
+_SHORTEST_MASKED = 3
+
+
+class CloudFormationProvider(InProcessProvider):
+    document = DOCUMENT
+
+    def __init__(self, host: Host) -> None:
+        self._host = host
+        self._threads = ThreadPoolExecutor(host.parallelism + 1)
+        self._secrets: set[str] = set()
+
+    @cached_property
+    def _stacks(self) -> Stacks:
+        from berm.providers.cloudformation.stacks import Stacks
+
+        loop = asyncio.get_running_loop()
+
+        def say(line: str) -> None:
+            loop.call_soon_threadsafe(self._say, line)
+
+        return Stacks(self._host, say)
+
+    def _say(self, line: str) -> None:
+        for secret in sorted(self._secrets, key=len, reverse=True):
+            line = line.replace(secret, "(sensitive value)")
+        if self._host.listener:
+            self._host.listener(Notice(line))
+
+    def _stack(self, value: Value) -> Stack:
+        stack = Stack(value)
+        given = stack.named("secret_parameters").values()
+        self._secrets.update(each for each in given if type(each) is str and len(each) >= _SHORTEST_MASKED)
+        return stack
+
+    async def _run(self, work: Callable[[Stacks], Reply]) -> Reply:
+        try:
+            return await asyncio.get_running_loop().run_in_executor(self._threads, work, self._stacks)
+        except ProviderLost:
+            raise
+        except BermError as failure:
+            return Reply(diagnostics=failure.diagnostics)
+
+    async def upgrade(self, type_name: str, stored: StoredObject) -> Reply:
+        if stored.schema_version:
+            return written_by_newer_provider("cloudformation", type_name)
+        try:
+            return Reply(Remote(from_json(stored.attributes, BLOCK.type)))
+        except BadValue as failure:
+            return refusal("Invalid resource in state", f"The stored {type_name} cannot be read: {failure}.")
+
+    async def import_object(self, type_name: str, import_id: str, identity: Value | None) -> Reply:
+        return await self._run(lambda stacks: stacks.locate(import_id))
+
+    async def read(self, type_name: str, current: Remote, meta: Value | None) -> Reply:
+        stored = self._stack(current.value)
+        return await self._run(lambda stacks: stacks.read(stored))
+
+    async def plan(self, type_name: str, prior: Remote, proposed: Value, config: Value, meta: Value | None) -> Reply:
+        if type(proposed) is Null:
+            return await self._run(lambda stacks: stacks.plan_delete(Stack(prior.value)))
+        if not is_wholly_known(proposed["template"]) or not is_wholly_known(proposed["artifacts"]):
+            detail = "The template depends on a value that is known only after apply. Apply that first, with -target."
+            return refusal("The template is not known yet", detail)
+        if type(prior.value) is Null:
+            return await self._run(lambda stacks: stacks.plan_create(proposed))
+        return await self._run(lambda stacks: stacks.plan_update(Stack(prior.value), proposed, config))
+
+    async def apply(self, type_name: str, prior: Value, planned: Remote, config: Value, meta: Value | None) -> Reply:
+        if type(planned.value) is Null:
+            old = self._stack(prior)
+            return await self._run(lambda stacks: stacks.delete(old))
+        before, after = None if type(prior) is Null else self._stack(prior), self._stack(planned.value)
+        return await self._run(lambda stacks: stacks.deploy(before, after))
+
+    async def stop(self) -> None:
+        if "_stacks" in vars(self):
+            self._stacks.stopping.set()
+
+    async def close(self) -> None:
+        await self.stop()
+        if "_stacks" in vars(self):
+            await asyncio.to_thread(self._threads.shutdown)
+            self._stacks.stopping.clear()
+            await asyncio.to_thread(self._stacks.close)

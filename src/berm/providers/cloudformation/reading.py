@@ -1,0 +1,69 @@
+"""Turns what the service says of a stack into the attributes of a `cloudformation_stack`."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Mapping
+from typing import Any
+
+from berm.aws.documents import section
+from berm.aws.parameters import is_list, no_echo, outputs_using
+from berm.providers.cloudformation.deployed import MASK, Deployed
+from berm.providers.cloudformation.schema import Stack, parse, updated
+from berm.values.core import Value
+
+STUCK = "UPDATE_ROLLBACK_FAILED"
+
+
+def with_outputs(stack: Stack, outputs: Mapping[str, Any]) -> Value:
+    secret = outputs_using(stack.template, no_echo(stack.template) | stack.named("secret_parameters").keys())
+    return updated(
+        stack.value,
+        outputs={name: value for name, value in outputs.items() if name not in secret},
+        secret_outputs={name: value for name, value in outputs.items() if name in secret},
+    )
+
+
+def with_outcome(stack: Stack, deployed: Deployed) -> Value:
+    """What only the service decides."""
+    declared = [name for name in section(stack.template, "Outputs") if "::" not in name]
+    value = with_outputs(stack, dict.fromkeys(declared) | deployed.outputs)
+    return updated(value, id=deployed.id, status=deployed.status, rollback_failed=deployed.status == STUCK or None)
+
+
+def refreshed(stored: Stack, deployed: Deployed) -> Value:
+    """Whatever means the same as what is stored stays as it is stored."""
+    is_same = bool(stored.text("template")) and parse(deployed.text) == stored.template
+    stack = Stack(stored.value if is_same else updated(stored.value, template=deployed.text))
+    known, hidden = stored.parameters, no_echo(stack.template)
+    values = {}
+    for name, value in deployed.parameters.items():
+        if name in known and (
+            value == MASK or _is_alike(known[name], value, section(stack.template, "Parameters", name))
+        ):
+            values[name] = known[name]
+        elif name not in hidden:
+            values[name] = value
+    secret = stored.named("secret_parameters").keys()
+    value = updated(
+        with_outcome(stack, deployed),
+        name=deployed.name,
+        region=deployed.service.account.region,
+        parameters={name: each for name, each in values.items() if name not in secret},
+        secret_parameters={name: each for name, each in values.items() if name in secret},
+        termination_protection=deployed.description.get("EnableTerminationProtection", False),
+    )
+    return value if deployed.tags == stored.named("tags") else updated(value, tags=deployed.tags)
+
+
+def _is_alike(stored: str, live: str, declaration: Any) -> bool:
+    if is_list(declaration):
+        return re.findall(r"[^\s,\[\]']+", stored) == re.findall(r"[^\s,\[\]']+", live)
+    try:
+        return (
+            stored.lower() == live.lower() in ("true", "false")
+            or stored == live
+            or (declaration.get("Type") == "Number" and float(stored) == float(live))
+        )
+    except ValueError:
+        return False
