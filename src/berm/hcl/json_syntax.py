@@ -33,11 +33,16 @@ _match_token = matcher(
 _PLAIN_STRING, _PUNCTUATION, _ESCAPED_STRING, _NUMBER = range(1, 5)
 
 
-def parse_json_file(source: SourceFile) -> Body:
+def parse_json_value(source: SourceFile) -> Expression:
     reader = _Reader(source)
     root = reader.value(0)
     if reader.token:
         raise reader.unexpected("Extraneous data after value", "The JSON value ends before this. Remove the rest.")
+    return root
+
+
+def parse_json_file(source: SourceFile) -> Body:
+    root = parse_json_value(source)
     if not isinstance(root, ObjectConstructor | TupleConstructor):
         raise error("Root value must be object", "The file must hold a JSON object, or an array of them.", root.span)
     return _JsonBody(source, root.start, root.end, root)

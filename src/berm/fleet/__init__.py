@@ -1,0 +1,1 @@
+"""Search, edit and inventory across many repositories, without running anything in them."""

@@ -1,0 +1,1 @@
+"""One reader per format, each turning files into the records of `berm.fleet.records`."""
