@@ -40,7 +40,7 @@ class Task(Struct, frozen=True, kw_only=True):
     timeout: float = 0
 
 
-class Resources(Task, kw_only=True):
+class Resources(Task, frozen=True, kw_only=True):
     """Apply, Delete or Toggle. `names` are templates in a package, and addresses elsewhere."""
 
     verb: Literal["Apply", "Delete", "Toggle"]
@@ -49,7 +49,7 @@ class Resources(Task, kw_only=True):
     variables: dict[str, Text] = {}
 
 
-class Dummy(Task, kw_only=True):
+class Dummy(Task, frozen=True, kw_only=True):
     done: bool
     fails: bool
 
@@ -61,12 +61,12 @@ class PipedFile(Struct, frozen=True):
     key: str
 
 
-class Pipe(Task, kw_only=True):
+class Pipe(Task, frozen=True, kw_only=True):
     pod: str
     files: tuple[PipedFile, ...]
 
 
-class Dependency(Task, kw_only=True):
+class Dependency(Task, frozen=True, kw_only=True):
     package: str
     version: str = ""
     app_version: str = ""
@@ -75,7 +75,7 @@ class Dependency(Task, kw_only=True):
     parameter_file: str = ""
 
 
-class Program(Task, kw_only=True):
+class Program(Task, frozen=True, kw_only=True):
     """A Job if it has an image, and otherwise a local command. It has either `arguments` or a `script`."""
 
     arguments: tuple[Text, ...]

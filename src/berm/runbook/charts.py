@@ -92,7 +92,7 @@ def convert_chart(host: Host, location: str, values: dict[str, Any], folder: Pat
 
 
 def mapping_in(source: SourceFile) -> dict[str, Any]:
-    found = next((value for value, _ in parse(source, strict=False)), {})
+    found: Any = next((value for value, _ in parse(source, strict=False)), {})
     if not isinstance(found, dict):
         raise error("Invalid values", f"{source.name} must hold a mapping.")
     return found

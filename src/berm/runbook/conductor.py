@@ -13,7 +13,8 @@ from msgspec.structs import replace
 
 from berm.diagnostics import BermError, Diagnostics, error, warning
 from berm.engine.execution import now
-from berm.model.plans import Outline, Plan, PlanOptions
+from berm.model.addresses import Address
+from berm.model.plans import Change, Outline, Plan, PlanOptions
 from berm.model.runs import Applied, Counts
 from berm.model.state import State
 from berm.runbook.agenda import Agenda
@@ -266,7 +267,7 @@ def _shape(outline: Outline | None) -> list[tuple[str, bool, tuple[str, ...]]]:
 
 def _merged(plan: Plan, parts: Sequence[Plan]) -> Plan:
     """Each part is planned against the state as it is now. A deletion is shown even if a later task undoes it."""
-    changes = {}
+    changes: dict[Address, Change] = {}
     for change in [change for part in parts for change in part.changes if change.action != "no-op"]:
         if change.address not in changes or changes[change.address].action not in ("delete", "delete-create"):
             changes[change.address] = change

@@ -79,6 +79,7 @@ class WorkspaceStage:
     def plan(self, request: Request) -> Plan:
         with self._staged(request):
             plan = self._workspace.plan(request.options)
+        self._workspace.schemas(plan.prior)  # The workspace's own engine needs them to save the plan.
         if request.is_task or request.module:
             plan.diagnostics = [each for each in plan.diagnostics if each.summary != _TARGETING]
         return plan

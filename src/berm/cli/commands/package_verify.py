@@ -21,7 +21,7 @@ def run(call: Call) -> int:
     call.view.diagnostics(problems)
     package = runbook.package
     assert package
-    counts = [("plan", runbook.plans), ("parameter", runbook.parameters), ("template", package.templates)]
-    listed = ", ".join(counted(len(each), noun) for noun, each in counts)
-    call.view.success(f"{package.name} {package.version} is valid: {listed}, {counted(objects, 'object')}.")
+    counts = (len(runbook.plans), len(runbook.parameters), len(package.templates), objects)
+    listed = ", ".join(map(counted, counts, ("plan", "parameter", "template", "object")))
+    call.view.success(f"{package.name} {package.version} is valid: {listed}.")
     return 0

@@ -49,7 +49,7 @@ class Entry:
     """One value, which may be absent. Asking for what it is not raises `BermError`."""
 
     def __init__(self, node: Any, label: str, span: Span, problems: Diagnostics, unknown: Diagnostics | None) -> None:
-        self._node = None if node is None or node.tag == f"{_TAG}null" else node
+        self._node: Any = None if node is None or node.tag == f"{_TAG}null" else node
         self._label = label
         self.span = span
         self.problems = problems
