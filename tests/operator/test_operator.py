@@ -7,6 +7,7 @@ import os
 import re
 import signal
 import urllib.request
+from pathlib import Path
 
 import pytest
 
@@ -16,6 +17,8 @@ from berm.operator.objects import Identity, plural_of
 from tests.lab.git import Repository
 from tests.lab.operator import HOME, install_operator
 from tests.lab.servers import eventually
+from tests.runbook.test_repository import Static
+from tests.runbook.writing import config_map, package, plan, task
 
 ECHO = """
 variable "text" { default = "none" }
@@ -32,7 +35,9 @@ resource "terraform_data" "b" {
   provisioner "local-exec" { command = "false" }
 }
 """
-PET = {"berm.toml": "[types.terraform_data]\npet = true\n"}
+CLAIM = """{"apiVersion": "v1", "kind": "PersistentVolumeClaim", "metadata": {"name": "data"},
+"spec": {"volumeName": "shop", "accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": "1Mi"} } } }"""
+BUCKET = Path(__file__).parents[2] / "examples/operator/bucket.yaml"
 
 
 @pytest.fixture(scope="module")
@@ -206,9 +211,9 @@ def test_a_bucket_as_a_custom_resource(operator, tenant, berm, moto):
     berm.write('terraform {\n required_providers {\n aws = { source = "hashicorp/aws", version = "~> 6.0" }\n }\n}')
     berm.init()
     assert 'Did you mean "aws_s3_bucket"' in berm("operator", "crds", "aws_s3_buket", status=1).stderr
-    operator.apply(berm("operator", "crds", "aws_s3_bucket", "aws_ssm_parameter", "aws_wafv2_web_acl").stdout)
+    operator.apply(berm("operator", "crds", "aws_s3_bucket", "aws_s3_bucket_ver*", "aws_ssm_parameter").stdout)
     bucket, parameter, s3 = "AwsS3Bucket", "AwsSsmParameter", moto.client("s3")
-    for kind in (bucket, parameter):
+    for kind in (bucket, f"{bucket}Versioning", parameter):
         operator.wait_for_kind(kind)
     for spec, complaint in [
         ({"forProvider": {"buckit": "logs"}}, 'unknown field "spec.forProvider.buckit"'),
@@ -218,7 +223,7 @@ def test_a_bucket_as_a_custom_resource(operator, tenant, berm, moto):
 
     tenant.secret("berm-provider-aws-default", moto.env | {"provider.json": '{"s3_use_path_style": true}'})
     tenant.secret("password", {"value": "hunter2"}, {"berm.dev/referable": "true"})
-    tenant.apply("logs", bucket, forProvider={"bucket": "logs"})
+    tenant.kubectl("apply", "-f", BUCKET)
     sources = [
         {"to": "value", "secretKeyRef": {"name": "password", "key": "value"}},
         {"to": "tags.Bucket", "objectRef": {"kind": bucket, "name": "logs", "output": "arn"}},
@@ -233,30 +238,51 @@ def test_a_bucket_as_a_custom_resource(operator, tenant, berm, moto):
     ssm = moto.client("ssm")
     assert ssm.get_parameter(Name="password", WithDecryption=True)["Parameter"]["Value"] == "hunter2"
 
+    tenant.reaches("logs", "Applied", kind=f"{bucket}Versioning")
     before = tenant.reaches("logs", "Applied", kind=bucket)
     s3.put_bucket_tagging(Bucket="logs", Tagging={"TagSet": [{"Key": "Stray", "Value": "1"}]})
     tenant.kubectl("annotate", "awss3bucket/logs", "berm.dev/run=now")
     assert tenant.reaches("logs", "Applied", kind=bucket, after=before)["drifted"] == ["aws_s3_bucket.this"]
-    with pytest.raises(s3.exceptions.ClientError, match="NoSuchTagSet"):
-        s3.get_bucket_tagging(Bucket="logs")
+    assert s3.get_bucket_tagging(Bucket="logs")["TagSet"] == [{"Key": "team", "Value": "web"}]
 
     tenant.kubectl("delete", "berm", "--all", "--timeout=120s")
     assert ssm.describe_parameters()["Parameters"] == []
     assert [each["Name"] for each in s3.list_buckets()["Buckets"]] == ["logs"]
+    assert s3.get_bucket_versioning(Bucket="logs")["Status"] == "Enabled"
     assert tenant.has_event("Deleted", "aws_s3_bucket.this")
 
 
-def test_a_kept_pet_is_taken_up_again_and_deleted_on_request(tenant):
-    source = {"inline": {"main.tf": ECHO} | PET}
-    tenant.apply("data", source=source)
-    tenant.reaches("data", "Applied")
-    before = tenant.state("data")["resources"]
-    tenant.delete("data")
-    tenant.apply("data", source=source, deletionPolicy="DeleteAll")
-    tenant.reaches("data", "Applied", "InSync")
-    assert tenant.state("data")["resources"] == before
-    tenant.delete("data")
-    assert tenant.list("secrets") == []
+def test_a_package_goes_with_its_stack_but_its_pet_stays_until_asked(tenant, berm):
+    templates = {"map.yaml": config_map("shop", size="{{ .Params.size }}"), "claim.yaml": CLAIM}
+    tasks = [task("all", "Apply", *templates)]
+    berm.write(package(tasks, templates, [{"name": "size", "default": "1"}], under="shop/", deploy=plan("all")))
+    berm("package", "build", "shop", "-out=served")
+    berm("package", "index", "served")
+    tenant.kubectl("create", "role", "app", "--verb=*", "--resource=configmaps,persistentvolumeclaims")
+    tenant.kubectl("create", "rolebinding", "app", "--role=app", f"--serviceaccount={tenant.name}:berm-runner")
+    claim = json.loads(CLAIM)["spec"]
+    volume = {
+        "capacity": claim["resources"]["requests"],
+        "accessModes": claim["accessModes"],
+        "hostPath": {"path": "/x"},
+    }
+    tenant.operator.cluster.request("POST", "/api/v1/persistentvolumes", {"metadata": {"name": "shop"}, "spec": volume})
+
+    def names(plural):
+        return {each["metadata"]["name"] for each in tenant.list(plural)} - {"kube-root-ca.crt"}
+
+    with Static(berm.directory / "served") as server:
+        source = {"package": {"repository": server.url, "name": "shop"}}
+        tenant.apply("shop", source=source, parameters={"size": 2})
+        assert tenant.reaches("shop", "Applied")["appliedRevision"] == "1.0.0"
+        assert tenant.kubectl("get", "configmap/shop", "-o=jsonpath={.data.size}").stdout == "2"
+        tenant.delete("shop")
+        assert (names("configmaps"), names("persistentvolumeclaims")) == (set(), {"data"})
+        tenant.apply("shop", source=source, deletionPolicy="DeleteAll")
+        tenant.reaches("shop", "Applied")
+        assert names("configmaps") == {"shop"}
+        tenant.delete("shop")
+    assert names("configmaps") == names("persistentvolumeclaims") == names("secrets") == set()
 
 
 def test_only_one_replica_acts_and_the_other_takes_over(operator, tenant):

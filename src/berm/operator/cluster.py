@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import time
 from threading import Event
+from typing import Any
 
 from berm.diagnostics import BermError
 from berm.operator.api import Api, path_of
@@ -26,11 +27,14 @@ class Cluster:
     @property
     def is_current(self) -> bool:
         """Until then, an object might seem to have no dependents."""
-        return bool(self.kinds) and all(each.is_current for each in (self.namespaces, *self.kinds.values()))
+        return bool(self.kinds) and all(each.is_current for each in self._essential())
 
     @property
     def failure(self) -> BermError | None:
-        return next((each.failure for each in (self.namespaces, *self.kinds.values()) if each.failure), None)
+        return next((each.failure for each in self._essential() if each.failure), None)
+
+    def _essential(self) -> list[Mirror[Any]]:
+        return [self.namespaces, *self.kinds.values()]
 
     def objects(self) -> list[Managed]:
         return [item for mirror in list(self.kinds.values()) for item in mirror.items()]

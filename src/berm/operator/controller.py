@@ -24,7 +24,7 @@ from berm.operator.objects import APPROVE, FINALIZER, REQUEST, Identity, Managed
 from berm.reconcile.pacing import pause
 
 _FIRST_RETRY_SECONDS = 15
-_REFUSAL_PAUSE_SECONDS = 10
+_REFUSAL_PAUSE_SECONDS = 30
 _LONGEST_EVENT = 1000
 
 
@@ -74,7 +74,7 @@ class Controller:
             self._release(item, None)
         elif jobs.failure:
             advice = f'Apply "berm operator manifests -tenant={namespace}".'
-            self._show(item, Phase("Stalled", "NamespaceNotEnabled", f"{advice} {jobs.failure}"))
+            self._hold(item, Phase("Stalled", "NamespaceNotEnabled", f"{advice} {jobs.failure}"))
         elif not jobs.is_current or (job and (job.metadata.deletion_timestamp or not job.is_done_for(item))):
             return
         elif FINALIZER not in item.metadata.finalizers:
@@ -82,8 +82,7 @@ class Controller:
         elif job and job.belongs_to(item) and job.run_id != item.status.schedule.settled_run:
             self._settle(item, job)
         elif obstacle := self._obstacle(item):
-            # Forgetting the trigger brings a run as soon as the way is clear.
-            self._show(item, obstacle, replace(item.status.schedule, trigger=""))
+            self._hold(item, obstacle)
         elif item.is_deleting and (item.spec.deletion_policy == "Orphan" or self._is_cleaned_up(item)):
             self._release(item, job)
         else:
@@ -186,6 +185,10 @@ class Controller:
         reply = self._api.call_unless((404, 409), "DELETE", path, options)
         if reply and reply.get("kind") == "Job":
             self._cluster.jobs[job.metadata.namespace].note(reply)
+
+    def _hold(self, item: Managed, obstacle: Phase) -> None:
+        """Forgetting the trigger brings a run as soon as the way is clear."""
+        self._show(item, obstacle, replace(item.status.schedule, trigger=""))
 
     def _show(self, item: Managed, phase: Phase, schedule: Schedule | None = None) -> bool:
         """False if the status says so already."""

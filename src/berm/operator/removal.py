@@ -45,8 +45,6 @@ def _pets(workspace: Workspace) -> list[Address]:
     if plan.errored:
         raise BermError(*plan.diagnostics)
     knowledge = Knowledge(workspace.directory.settings)
-    if not any(map(pets_lost, plan.changes)):
-        return []
     return [
         change.address
         for change in plan.changes

@@ -75,7 +75,7 @@ def serving(address: str, is_ready: Callable[[], bool], metrics: Callable[[], st
         timeout = 10
 
         def do_GET(self) -> None:
-            pages = {
+            pages: dict[str, Callable[[], tuple[int, str]]] = {
                 "/healthz": lambda: (200, "ok\n"),
                 "/readyz": lambda: (200, "ok\n") if is_ready() else (503, "not ready\n"),
                 "/metrics": lambda: (200, metrics()),
