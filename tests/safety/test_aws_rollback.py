@@ -164,10 +164,23 @@ def network(cidr, group, extra=""):
           vpc_id     = aws_vpc.main.id
           cidr_block = cidrsubnet(aws_vpc.main.cidr_block, 8, 1)
         }}
+        resource "aws_security_group" "db" {{ vpc_id = aws_vpc.main.id }}
+        resource "aws_vpc_security_group_ingress_rule" "db" {{
+          security_group_id = aws_security_group.db.id
+          ip_protocol       = "-1"
+          cidr_ipv4         = "10.0.0.0/8"
+        }}
+        output "subnet" {{ value = aws_subnet.main.id }}
         resource "aws_vpc" "other" {{ cidr_block = "10.9.0.0/16" }}
         resource "aws_security_group" "web" {{
           name_prefix = "{group}"
           vpc_id      = aws_vpc.other.id
+          ingress {{
+            from_port   = 443
+            to_port     = 443
+            protocol    = "tcp"
+            cidr_blocks = ["10.0.0.0/8"]
+          }}
           lifecycle {{ create_before_destroy = true }}
         }}
         {parameter("aws_subnet.main.id", "subnet")}
@@ -186,13 +199,15 @@ def test_deleted_and_replaced_objects_come_back_and_dependents_follow(stack, mot
     assert results == dict.fromkeys(before.keys() - {"aws_vpc.other"}, "restored") | {"aws_iam_user.added": "removed"}
     after = stack.objects()
     assert value_of(moto, "subnet") == after["aws_subnet.main"]["id"] != before["aws_subnet.main"]["id"]
+    assert stack.berm.outputs() == {"subnet": after["aws_subnet.main"]["id"]}
     assert value_of(moto, "group") == before["aws_security_group.web"]["id"]
 
     stack.apply(network("10.0.0.0/16", "second", 'resource "aws_iam_user" "deleted" { name = "deleted" }'))
     assert stack.roll_back() == {"aws_security_group.web": "restored", "aws_ssm_parameter.group": "restored"}
     ec2 = moto.client("ec2")
     groups = [each for each in ec2.describe_security_groups()["SecurityGroups"] if each["GroupName"] != "default"]
-    assert [each["GroupId"] for each in groups] == [value_of(moto, "group")]
+    assert {each["GroupId"] for each in groups} == {value_of(moto, "group"), after["aws_security_group.db"]["id"]}
+    assert [len(each["IpPermissions"]) for each in groups] == [1, 1]
     blocks = sorted(each["CidrBlock"] for each in ec2.describe_vpcs()["Vpcs"] if not each["IsDefault"])
     assert blocks == ["10.0.0.0/16", "10.9.0.0/16"]
     stack.assert_is(first)

@@ -1,6 +1,7 @@
 """Check that a failed change to each converging configuration ends as it began, or lists exactly what did not."""
 
 import argparse
+import itertools
 import sys
 import textwrap
 from pathlib import Path
@@ -9,7 +10,7 @@ from tests.lab.aws import run_moto
 from tests.lab.commands import Command, CommandFailed
 from tools import corpus
 from tools.configurations import copy_configuration, network_regions
-from tools.rollback_corpus.trial import EDITS, Trial
+from tools.rollback_corpus.trial import EDITS, run_trial
 from tools.scratch_lab import open_lab
 
 
@@ -39,21 +40,20 @@ def main():
     options = parse_options()
     wrong = set()
     with open_lab(options.checkouts) as (lab, env), run_moto(lab) as moto:
-        for name, directory, arguments in options.cases:
+        for (name, directory, arguments), edit in itertools.product(options.cases, EDITS):
             place = copy_configuration(directory, lab.scratch / "copy")
             moto.reset(network_regions(place))
             berm, tofu = (Command(lab.program(each), place, env | moto.env, 600) for each in ("berm", "tofu"))
             try:
-                trial = Trial(berm, tofu, arguments)
-                for edit in EDITS:
-                    verdict = trial.run(edit)
-                    report(f"{name} ({edit})", verdict)
-                    if not verdict.is_right:
-                        wrong.add(name)
-                        print(textwrap.indent(trial.output, "    ") * options.verbose, end="")
+                verdict = run_trial(berm, tofu, arguments, edit)
             except CommandFailed as failure:
                 wrong.add(name)
-                print(f"{name}: WRONG\n{textwrap.indent(str(failure), '  ')}")
+                print(f"{name} ({edit}): WRONG\n{textwrap.indent(str(failure), '  ')}", flush=True)
+                continue
+            report(f"{name} ({edit})", verdict)
+            if not verdict.is_right:
+                wrong.add(name)
+                print(textwrap.indent(verdict.output, "    ") * options.verbose, end="")
             sys.stdout.flush()
     print(f"{len(wrong)} of {len(options.cases)} are wrong")
     return int(bool(wrong))

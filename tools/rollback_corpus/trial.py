@@ -24,6 +24,7 @@ class Verdict(Struct):
     """Why each address was not put back, as Berm says."""
     differing: set[str]
     """What OpenTofu would change, to have the original configuration again."""
+    output: str
     early_error: str
     """Set if the edit itself made the apply fail, before the last step."""
 
@@ -32,37 +33,37 @@ class Verdict(Struct):
         return self.differing == self.listed.keys()
 
 
-class Trial:
-    def __init__(self, berm, tofu, arguments):
-        self._berm, self._tofu, self._arguments = berm, tofu, arguments
-        sources = (path for path in berm.directory.iterdir() if path.name.endswith(SOURCE_SUFFIXES))
-        self._files = {path.name: path.read_text(encoding="utf-8") for path in sources}
-        berm.init()
+def run_trial(berm, tofu, arguments, edit):
+    """Both commands are in one fresh copy of the configuration."""
+    sources = (path for path in berm.directory.iterdir() if path.name.endswith(SOURCE_SUFFIXES))
+    files = {path.name: path.read_text(encoding="utf-8") for path in sources}
+    berm.init()
+    berm.apply(*arguments)
 
-    def run(self, edit):
-        berm, arguments = self._berm, self._arguments
-        berm.apply("-allow-data-loss", *arguments)
-        pattern = re.compile(rf'^({EDITS[edit]} *= *"{_FIXED}.*)"(,?)$', re.MULTILINE)
-        berm.write({name: pattern.sub(r'\1-b"\2', text) for name, text in self._files.items()})
-        blocks = (found for text in self._files.values() for found in _BLOCK.findall(text))
-        addresses = [f"module.{module}" if module else f"{type_name}.{name}" for module, type_name, name in blocks]
-        berm.write({"failing_last.tf": failing_last(addresses)})
-        process = berm.apply("-allow-data-loss", *arguments, status=1)
-        self.output = process.stdout + process.stderr
-        early_error = "" if MESSAGE in process.stderr else " ".join(process.stderr.split())[:_QUOTED]
-        if "\nRollback: " not in process.stdout and (kept := re.search(r"berm rollback (\S+)", process.stdout)):
-            process = berm("rollback", "-no-color", "-auto-approve", *arguments, kept[1], status=None)
-            self.output += process.stdout + process.stderr
-        berm.write(self._files)
-        (berm.directory / "failing_last.tf").unlink()
-        lines = rollback_lines(process.stdout)
-        listed = {address: ": ".join(line) for address, line in lines.items() if line[0] not in ("restored", "removed")}
-        return Verdict(Counter(result for result, _ in lines.values()), listed, self._differing(), early_error)
+    pattern = re.compile(rf'^({EDITS[edit]} *= *"{_FIXED}.*)"(,?)$', re.MULTILINE)
+    berm.write({name: pattern.sub(r'\1-b"\2', text) for name, text in files.items()})
+    blocks = (found for text in files.values() for found in _BLOCK.findall(text))
+    addresses = [f"module.{module}" if module else f"{type_name}.{name}" for module, type_name, name in blocks]
+    berm.write({"failing_last.tf": failing_last(addresses)})
+    process = berm.apply("-allow-data-loss", *arguments, status=1)
+    output = process.stdout + process.stderr
+    early_error = "" if MESSAGE in process.stderr else " ".join(process.stderr.split())[:_QUOTED]
+    if kept := re.search(r"To undo it, run: berm rollback (\S+)", process.stdout):
+        process = berm("rollback", "-no-color", "-auto-approve", *arguments, kept[1], status=None)
+        output += process.stdout + process.stderr
 
-    def _differing(self):
-        self._tofu.init()
-        plan = self._tofu.plan_json(*self._arguments)
-        changes = (each for each in plan.get("resource_changes", ()) if each["mode"] == "managed")
-        differing = {each["address"] for each in changes if each["change"]["actions"] != ["no-op"]}
-        outputs = (name for name, each in plan.get("output_changes", {}).items() if each["actions"] != ["no-op"])
-        return differing or {f"output.{name}" for name in outputs}
+    berm.write(files)
+    (berm.directory / "failing_last.tf").unlink()
+    lines = rollback_lines(process.stdout)
+    listed = {address: ": ".join(line) for address, line in lines.items() if line[0] not in ("restored", "removed")}
+    results = Counter(result for result, _ in lines.values())
+    return Verdict(results, listed, _differing(tofu, arguments), output, early_error)
+
+
+def _differing(tofu, arguments):
+    tofu.init()
+    plan = tofu.plan_json(*arguments)
+    changes = (each for each in plan.get("resource_changes", ()) if each["mode"] == "managed")
+    differing = {each["address"] for each in changes if each["change"]["actions"] != ["no-op"]}
+    outputs = (name for name, each in plan.get("output_changes", {}).items() if each["actions"] != ["no-op"])
+    return differing or {f"output.{name}" for name in outputs}

@@ -19,6 +19,7 @@ from berm.engine.program import Program
 from berm.engine.recovery import doubt_diagnostics, settle_by_reading
 from berm.engine.secrets import NewSecrets
 from berm.engine.steps import build_tasks
+from berm.engine.undo.by_values import substituted
 from berm.engine.undo.decisions import Decisions
 from berm.engine.undo.forecast import planned_effects, reads_of
 from berm.engine.undo.progress import changed_what_existed
@@ -106,8 +107,9 @@ class Execution:
                     self._pool.resume_earlier_walk()
                     await settle_by_reading(recording.state, self._schemas, self._pool, recording.record)
                     steps_back = Decisions(run, recording.state, self._knowledge).steps()
-                    undone = await self._rollback(operations).run(run, steps_back)
-                    _record_undone(run, undone, recording.state)
+                    rollback = self._rollback(operations)
+                    undone = await rollback.run(run, steps_back)
+                    _record_undone(run, undone, recording.state, rollback.new_ids)
             if undone is None:
                 self._conclude(plan, walk, recording.state, failed=problems.has_errors)
         finally:
@@ -131,7 +133,7 @@ class Execution:
         run = Run(id=recording.id, started=now(), kind="rollback", counts=rollback.counts, undoes=target.id)
         try:
             undone = await rollback.run(target, plan.steps)
-            _record_undone(target, undone, recording.state)
+            _record_undone(target, undone, recording.state, rollback.new_ids)
             expected = {step.effect.address for step in plan.steps if step.how == "leave"}
             if missed := [each for each in undone if each.result == "left" and each.address not in expected]:
                 problems.error(
@@ -195,7 +197,10 @@ def _moves(plan: Plan) -> list[Move]:
     return [Move(old, new, plan.base.objects.get(old) if old.type != new.type else None) for new, old in moved.items()]
 
 
-def _record_undone(run: Run, undone: list[Undone], state: State) -> None:
+def _record_undone(run: Run, undone: list[Undone], state: State, new_ids: Mapping[str, str]) -> None:
     is_whole = all(each.result in ("restored", "removed") for each in undone)
     run.status = "rolled back" if is_whole else "partly rolled back"
-    state.outputs = decode_outputs(run.outputs_before)
+    earlier = decode_outputs(run.outputs_before)
+    state.outputs = {
+        name: StoredOutput(substituted(old.value, new_ids), old.sensitive) for name, old in earlier.items()
+    }

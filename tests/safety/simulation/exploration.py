@@ -27,6 +27,7 @@ class Exploration:
         self._trail = [f"seed {seed}"]
         self._converged = set()
         self._resumed = set()
+        self._recovers_first = seed % 2
         designer = Designer(self._random)
         old = designer.design()
         self._files = (old.files(), designer.edited(old).files())
@@ -133,6 +134,8 @@ class Exploration:
             self._resumed.add(key)
             with self._within("then berm rollback"):
                 resumed = world.fork()
+                if self._recovers_first:
+                    promises.recover(resumed, self._new, resumed.state())
                 self._check_converges(resumed, self._check_result(resumed, self._roll_back(resumed)))
 
     def _check_converges(self, world, now):

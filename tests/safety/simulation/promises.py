@@ -50,7 +50,7 @@ def check_nothing_lost(before, now, world):
     wrecked = [gone["id"] for gone in world.deleted_by_undo if gone["born"] in existed]
     assert not wrecked, f"an undo deleted what existed before: {wrecked}"
     pets = [gone["id"] for gone in world.deleted_by_undo if gone["type"] == "sim_pet"]
-    assert not pets, f"an undo deleted a pet: {pets}"
+    assert world.deletes_kept or not pets, f"an undo deleted a pet: {pets}"
 
 
 def check_untouched(before, now):
@@ -103,20 +103,27 @@ def check_upstream(before, now, excused):
     sources = {values["value"] for values in (*now.cloud.values(), *now.stored.values())}
     for id, found in now.cloud.items():
         for name in _HELD[1:]:
-            assert found.get(name) in {None, *old, *sources, *excused}, f"{id} keeps the {name} {found[name]}, which is lost"
+            assert found.get(name) in {None, *old, *sources, *excused}, (
+                f"{id} keeps the {name} {found[name]}, which is lost"
+            )
 
 
 _HELD = ("value", "feed", "password")
 
 
+def recover(world, configuration, state):
+    doubts = [intent for intent in state.doubts.values() if intent.action == "create"]
+    for intent in doubts:
+        found = next(iter(Picture(world).candidates(intent)), None)
+        world.recover(configuration, intent.address.with_deposed(""), found)
+    return doubts
+
+
 def check_converges(before, world, configuration):
     """Does what a person would: answers `berm recover`, and applies again."""
     plan = world.plan(configuration)
-    now = Picture(world)
-    for intent in plan.prior.doubts.values():
-        if intent.action == "create":
-            world.recover(configuration, intent.address.with_deposed(""), next(iter(now.candidates(intent)), None))
-            plan = None
+    if recover(world, configuration, plan.prior):
+        plan = None
     if _untaint_unreplaceable(world, configuration, plan):
         plan = None
     applied = world.apply(configuration, plan)

@@ -84,6 +84,7 @@ class World:
         self.undo_began = None
         """The number of the first step of a rollback."""
         self.deleted_by_undo = []
+        self.deletes_kept = False
         self.crashes = None
         """If a list, it gets what a crash would leave after each change to the cloud or the store."""
         self._scratch = scratch
@@ -128,9 +129,12 @@ class World:
 
         return self._reported(configuration, command)
 
-    def roll_back(self, configuration, run_id=None):
+    def roll_back(self, configuration, run_id):
         async def command(engine, store):
-            return await engine.roll_back(await engine.plan_rollback(store.read(), store, {}, run_id), store, {})
+            plan = await engine.plan_rollback(store.read(), store, {}, run_id, self.deletes_kept)
+            return await engine.roll_back(plan, store, {})
+
+        self.deletes_kept = self._seed % 4 == 3
 
         return self._reported(configuration, command)
 

@@ -46,7 +46,7 @@ class Facts(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     file_backed: dict[str, tuple[str, ...]] = {}
     """Arguments that name a local file, each with the attributes whose change sends it again; none means any."""
     mirrors: tuple[str, ...] = ()
-    """Optional, computed attributes that usually reflect other resources, and so are not sent to create it again."""
+    """Optional, computed attributes that reflect the resources which hang on it, and are then left to those."""
     harmless: tuple[str, ...] = ()
     """Attributes, with dots for nesting, that the schema calls sensitive though they hold no secret."""
 

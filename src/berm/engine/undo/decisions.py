@@ -157,8 +157,7 @@ class Decisions:
         owners: dict[str, set[str]] = {}
         while found and waiting:
             for step in found:
-                attributes = self._attributes(step.current)
-                for name in rules.identifiers(attributes) | set(rules.strings_in(attributes.get("name"))):
+                for name in rules.names_of(self._attributes(step.current)):
                     owners.setdefault(name, set()).add(step.effect.address.declaration)
             found = [step for step in waiting if self._hangs_on(step, owners)]
             proven = set(map(id, found))

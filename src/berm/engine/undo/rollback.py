@@ -26,7 +26,7 @@ from berm.model.providers import Provider
 from berm.model.runs import Counts, Run, Undone, UndoStep
 from berm.model.schemas import ResourceSchema, Schemas
 from berm.model.state import StoredObject
-from berm.values.core import Value, is_null
+from berm.values.core import Object, Value, is_null
 from berm.values.json_codec import to_json
 
 # Dependents follow a generated address or key as they do an id, but a short value could be theirs by chance.
@@ -49,6 +49,10 @@ class Rollback:
         self._results: dict[Address, Undone] = {}
         self._new_ids: dict[str, dict[str, str]] = {}
         """For each resource that came back as another object, what its old identifiers have become."""
+        self.new_ids: dict[str, str] = {}
+        """The same for all resources together."""
+        self._hanging: dict[str, list[Address]] = {}
+        """By the name of what they hung on before the apply."""
         self._returned: list[UndoStep] = []
         self._made_by_apply: dict[tuple[str, Hashable], Address] = {}
 
@@ -64,6 +68,9 @@ class Rollback:
                 )
             else:
                 self._results[address] = Undone(address, "left", "the rollback was stopped before it got here")
+            if (before := step.effect.before) and step.effect.action != "no-op":
+                for name in self._knowledge.of(before.provider.source, address.type).hangs_on:
+                    self._hanging.setdefault(str(attributes_of(before).get(name)), []).append(address)
             if successor := self._made_again(step):
                 self._note_new_ids(step, successor)
             if step.current and step.effect.action == "create" and (known_as := rules.fingerprint(step.current)):
@@ -145,7 +152,7 @@ class Rollback:
             before, after = old.get(name), new.get(name)
             shortest = 1 if name in rules.IDENTIFIERS else _SHORTEST_FOLLOWED
             if type(before) is str is type(after) and len(before) >= shortest and before != after:
-                found[before] = after
+                found[before] = self.new_ids[before] = after
 
     def _restore(self, step: UndoStep) -> None:
         effect, earlier = step.effect, step.effect.before
@@ -288,7 +295,8 @@ class Rollback:
             raise error(f"It is now managed as {heir}")
         facts = self._knowledge.of(stored.provider.source, address.type)
         place = address.with_deposed(step.effect.deposed) if address in self._objects else address
-        call = await plan_recreate(provider, place, schema, earlier, target, facts.mirrors)
+        mirrors = facts.mirrors if self._hanging_on(step) else ()
+        call = await plan_recreate(provider, place, schema, earlier, target, mirrors)
         seen = await self._lookups.look(provider, stored.provider, schema, address.type, facts, call.planned.value)
         live = await self._call(provider, replace(call, absent_before=seen.absent))
         assert live
@@ -296,6 +304,11 @@ class Rollback:
         if not place.deposed:
             self._await_reading(step)
         return True
+
+    def _hanging_on(self, step: UndoStep) -> list[Address]:
+        """The resources that its mirrored attributes reflected. With none, those were its own settings."""
+        names = rules.names_of(attributes_of(step.effect.before))
+        return [address for name in names for address in self._hanging.get(name, ()) if address != step.effect.address]
 
     def _await_reading(self, step: UndoStep) -> None:
         self._result(step, "partial", "it is back, but could not be read")
@@ -313,8 +326,12 @@ class Rollback:
             self._result(step, "left", "the old object no longer exists")
             return
         mirrors = self._knowledge.of(stored.provider.source, address.type).mirrors
-        names = [name for name in settable(schema.block) if name not in mirrors]
-        self._compare(step, schema, substituted(earlier.remote.value, self._ids_for(stored)), live, names, stored)
+        target = substituted(earlier.remote.value, self._ids_for(stored))
+        # A mirror shows what its dependents refer to, and lacks what those that are listed as left would add.
+        target = Object(target | {name: substituted(target[name], self.new_ids) for name in mirrors if name in target})
+        is_short = any(self._results[each].result in ("left", "kept") for each in self._hanging_on(step))
+        names = [name for name in settable(schema.block) if not (is_short and name in mirrors)]
+        self._compare(step, schema, target, live, names, stored)
         old_id, new_id = display_id(earlier.value), display_id(live.value)
         if self._results[address].result == "restored" and new_id and old_id != new_id:
             self._result(step, "restored", f"as a new object, {new_id}")

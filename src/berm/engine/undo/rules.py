@@ -116,6 +116,11 @@ def identifiers(attributes: Attributes) -> set[str]:
     return {value for name in IDENTIFIERS if type(value := attributes.get(name)) is str and value}
 
 
+def names_of(attributes: Attributes) -> set[str]:
+    """All that something which hangs on the object could know it by."""
+    return identifiers(attributes) | set(strings_in(attributes.get("name")))
+
+
 def fingerprint(stored: StoredObject) -> Hashable | None:
     """Equal for two records, of one type, of the same object. None if it has nothing to be known by."""
     names = identifiers(attributes_of(stored))
