@@ -101,7 +101,7 @@ def written_parts(body: ast.Body, schema: Block, name: str) -> list[ast.Node]:
     return [block for block in content.blocks if _type_name(block) == name]
 
 
-@lru_cache(maxsize=4096)
+@lru_cache(maxsize=256)
 def _label_counts(schema: Block) -> dict[str, int]:
     return {name: int(nested.nesting == "map") for name, nested in schema.blocks.items()} | {"dynamic": 1}
 
@@ -110,10 +110,13 @@ def _type_name(block: ast.Block) -> str:
     return block.labels[0] if block.type == "dynamic" and block.labels else block.type
 
 
-@lru_cache(maxsize=4096)
 def _as_blocks(attribute: Attribute) -> Nested | None:
-    of = attribute.type
-    if attribute.nested or of.kind not in ("list", "set") or of.element.kind != "object":
+    return None if attribute.nested else _blocks_of(attribute.type)
+
+
+@lru_cache(maxsize=4096)
+def _blocks_of(of: Type) -> Nested | None:
+    if of.kind not in ("list", "set") or of.element.kind != "object":
         return None
     inner = Block({name: Attribute(type=part, optional=True) for name, part in of.element.attributes.items()})
     return Nested("list" if of.kind == "list" else "set", inner)

@@ -39,7 +39,7 @@ class Variable(Expression):
     name: str
 
 
-class GetAttr(Expression):
+class GetAttr(Expression, gc=True):
     """`target.name`. The span covers the target too."""
 
     target: Expression
@@ -138,14 +138,17 @@ class JsonString(Expression):
     value: str
 
 
-class Computed(Expression):
-    """No syntax gives this: it is how a module of another format has Python work out a value."""
+class Computed(Expression, gc=True):
+    """No syntax gives this: it is how a module of another format has Python work out a value.
+
+    The function may lead back to its module, so the garbage collector has to see this node and those that hold it.
+    """
 
     function: Callable[..., Any]
     arguments: list[Expression]
 
 
-class Attribute(Node):
+class Attribute(Node, gc=True):
     """`name = expression`. The span covers both."""
 
     name: str
@@ -180,7 +183,7 @@ class Body(Protocol):
         ...
 
 
-class NativeBody(Node):
+class NativeBody(Node, gc=True):
     """A body in native syntax. The span covers its braces, or the whole file."""
 
     attributes: dict[str, Attribute]
