@@ -89,12 +89,13 @@ def run_cluster(lab):
     ]
     options = {"cwd": folder, "env": lab.bare_environment()}
 
-    def has_default_namespace():
-        return cluster.request("GET", "/api/v1/namespaces/default")[0] == 200
+    def is_bootstrapped():
+        needed = ("/api/v1/namespaces/default", "/apis/rbac.authorization.k8s.io/v1/clusterrolebindings/system:node")
+        return all(cluster.request("GET", path)[0] == 200 for path in needed)
 
     with (
         serve(etcd, log=folder / "etcd.log", ready=lambda: accepts_connections(etcd_port), **options),
-        serve(apiserver, log=folder / "apiserver.log", ready=has_default_namespace, **options),
+        serve(apiserver, log=folder / "apiserver.log", ready=is_bootstrapped, **options),
     ):
         yield cluster
 

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from tests.lab.aws import run_moto
 from tests.lab.commands import Command
 from tools import corpus
-from tools.bench import table
+from tools.bench import kubernetes, table
 from tools.bench.lifecycle import FLOOR, STEPS, Conditions, Workload, run_lifecycle
 from tools.bench.measure import Caps, Failure
 from tools.bench.shapes import SHAPES, write_shape
@@ -47,6 +47,7 @@ def parse_options():
     add("--state", choices=("local", "s3"), default="local", help="where generated shapes keep it (s3 is on moto)")
     add("--encrypted", action="store_true", help="with OpenTofu's encryption; Terraform has none, and is left out")
     add("--directories", nargs="+", type=Path, default=[], metavar="DIR", help="real configurations, run on moto")
+    add("--kubernetes", type=_positive, metavar="OBJECTS", help="instead, time Berm against kubectl and helm")
     corpus.add_options(parser)
     add("--repeat", type=_positive, default=3, help="runs of each cell (default: 3)")
     add("--parallelism", type=_positive, default=10, help="for every tool (default: 10)")
@@ -121,6 +122,8 @@ def main():
     failures = {}
     with contextlib.ExitStack() as stack:
         lab, env = stack.enter_context(open_lab(options.checkouts))
+        if options.kubernetes:
+            return kubernetes.run(lab, env, options.kubernetes, options.repeat, conditions)
         workloads = list(select_workloads(options, lab.scratch))
         moto = stack.enter_context(run_moto(lab)) if any(workload.uses_aws for workload in workloads) else None
         env |= moto.env if moto else {}

@@ -203,7 +203,9 @@ class Planning(Walk):
             forced = self._forced(instance) if live else ""
             change, _ = await self._twins.plan_change(provider, instance, config, live, forced)
             if change.importing:
-                importing, live = change.importing, await self._adopt(provider, instance, change.importing)
+                # Who has an authoritative provider's object is settled once the plan is whole: see `claims`.
+                take = self._adopt if change.config is None else self._import
+                importing, live = change.importing, await take(provider, instance, change.importing)
                 change, _ = await self._twins.plan_change(provider, instance, config, live)
             if live and change.action != "no-op" and self.options.refresh == "changed" and not importing:
                 seen, live = live, await self.refresher.current(address, instance.provider, True, instance.meta)

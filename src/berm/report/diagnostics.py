@@ -117,7 +117,9 @@ def _place(item: Diagnostic, addresses: list[str], colors: Palette) -> Iterator[
         yield f"  with {printable(addresses[0])},"
     for module, span in item.calls:
         yield printable(f"  in {module}, called at {span},")
-    if item.span:
+    if item.span and not item.span.source.text:
+        yield printable(f"  in {item.span.source.name}")
+    elif item.span:
         context = _context(item.span)
         yield printable(f"  on {item.span.source.name} line {item.span.line}{f', in {context}' if context else ''}:")
         yield from _quoted(item.span, colors)

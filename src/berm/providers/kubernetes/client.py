@@ -73,7 +73,7 @@ class Client:
         self._credentials: Credentials | None = None
 
     async def request(
-        self, method: str, path: str, body: Any = None, content_type: str = "application/json", **query: str | int
+        self, method: str, path: str, body: Any = None, content_type: str = "application/json", **query: Any
     ) -> Json:
         target = f"{path}?{urlencode(query)}" if query else path
         data = None if body is None else msgspec.json.encode(body)
@@ -102,12 +102,13 @@ class Client:
                 raise
             return None
 
-    async def list(self, path: str, **query: str | int) -> Json:
+    async def list(self, path: str, **query: Any) -> Json:
         """All pages as one, with the `apiVersion` and `kind` that the server leaves out of items."""
-        page = await self.request("GET", path, limit=_PAGE, **query)  # type: ignore[arg-type]
+        page = await self.request("GET", path, limit=_PAGE, **query)
         items = page.get("items") or []
         while token := page["metadata"].get("continue"):
-            page = await self.request("GET", path, limit=_PAGE, **{"continue": token}, **query)
+            query["continue"] = token
+            page = await self.request("GET", path, limit=_PAGE, **query)
             items += page.get("items") or []
         typed = {"apiVersion": page["apiVersion"], "kind": page["kind"].removesuffix("List")}
         return page | {"items": [typed | item for item in items]}

@@ -9,7 +9,7 @@ from typing import Any
 import msgspec
 from msgspec import Struct
 
-from berm.diagnostics import BermError, Diagnostic, did_you_mean
+from berm.diagnostics import BermError, Diagnostic, did_you_mean, warning
 from berm.providers.kubernetes.client import Json
 from berm.providers.kubernetes.cluster import Cluster, Kind, api_path
 from berm.providers.kubernetes.objects import dig
@@ -25,6 +25,7 @@ _TYPES: dict[str, tuple[type, ...]] = {
     "number": (int, float),
     "boolean": (bool,),
 }
+_UNKNOWN = "is an unknown field."
 _ENVELOPE = ("apiVersion", "kind", "metadata", "status")
 
 
@@ -55,12 +56,26 @@ def check_against(definition: Definition, manifest: Json) -> None:
 
 
 async def check_in(cluster: Cluster, kind: Kind, manifest: Json) -> None:
+    _raise(iter(await _problems_in(cluster, kind, manifest)))
+
+
+async def drop_unknown_fields(cluster: Cluster, kind: Kind, manifest: Json) -> list[Diagnostic]:
+    """Changes the manifest, and returns a warning if it did."""
+    paths = [path for path, problem in await _problems_in(cluster, kind, manifest) if problem.startswith(_UNKNOWN)]
+    for path in paths:
+        del dig(manifest, *path[:-1])[path[-1]]
+    detail = f"{kind.name} has no such field, so these are left out: {', '.join(map(show_path, paths))}."
+    return [warning("Unknown fields", detail)] if paths else []
+
+
+async def _problems_in(cluster: Cluster, kind: Kind, manifest: Json) -> list[tuple[Path, str]]:
     path = f"/openapi/v3{api_path(kind.api_version)}"
     named = dig(await cluster.once(path, lambda: cluster.client.find(path)), "components", "schemas") or {}
     wanted = {"group": kind.group, "version": kind.api_version.rpartition("/")[2], "kind": kind.name}
     for schema in named.values():
         if wanted in schema.get("x-kubernetes-group-version-kind", ()):
-            _raise(_problems({key: item for key, item in manifest.items() if key != "status"}, schema, named, ()))
+            return list(_problems({key: item for key, item in manifest.items() if key != "status"}, schema, named, ()))
+    return []
 
 
 def _raise(problems: Iterator[tuple[Path, str]]) -> None:
@@ -93,7 +108,7 @@ def _field_problems(value: Json, schema: Json, named: Json, path: Path) -> Itera
         if name in fields or is_open:
             yield from _problems(item, fields.get(name, others), named, (*path, name))
         elif not (name in _ENVELOPE and schema.get("x-kubernetes-embedded-resource")):
-            yield (*path, name), f"is an unknown field.{did_you_mean(name, fields)}"
+            yield (*path, name), f"{_UNKNOWN}{did_you_mean(name, fields)}"
     for name in map(str, required) if isinstance(required, list) else ():
         if name not in value and not dig(fields, name, "default") and (path or name not in _ENVELOPE):
             yield (*path, name), "is required."

@@ -28,6 +28,8 @@ def health_of(live: Json) -> Health:
     check = _conditions if custom else _CHECKS.get(live["kind"])
     if check is None or (custom and not isinstance(status, dict)):
         return HEALTHY
+    if awaits_image(live):
+        return HEALTHY
     generation = live["metadata"].get("generation", 0)
     observed = dig(status, "observedGeneration")
     if observed is None and check in (_deployment, _stateful_set, _daemon_set, _replica_set):
@@ -35,6 +37,13 @@ def health_of(live: Json) -> Health:
     if type(observed) is int and observed < generation and check is not _pod:
         return Health("progressing", "its controller has not seen the change yet")
     return check(live.get("spec") or {}, status or {})
+
+
+def awaits_image(live: Json) -> bool:
+    """On OpenShift a trigger fills in a blank image, which may not have been built yet."""
+    containers = dig(live, "spec", "template", "spec", "containers") or ()
+    is_triggered = dig(live, "metadata", "annotations", "image.openshift.io/triggers")
+    return bool(is_triggered) and any(not str(dig(each, "image") or "").strip() for each in containers)
 
 
 def hook_health(live: Json) -> Health:
@@ -135,7 +144,7 @@ _CHECKS: dict[str, Callable[[Json, Json], Health]] = {
 async def causes(client: Client, live: Json) -> list[str]:
     """What the object's pods and the latest warnings say, as far as this user may see them."""
     name, within = live["metadata"]["name"], f"/api/v1/namespaces/{live['metadata'].get('namespace', 'default')}"
-    pods, found = [live] if live["kind"] == "Pod" else [], []
+    pods, found = [live] if live["kind"] == "Pod" else [], list[str]()
     labels = dig(live, "spec", "selector", "matchLabels")
     with suppress(ApiError):
         if isinstance(labels, dict):

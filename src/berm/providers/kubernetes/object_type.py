@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from contextlib import suppress
 
-from berm.diagnostics import BermError, error, warning
+from berm.diagnostics import BermError, Diagnostic, error, warning
 from berm.model.providers import Remote, Reply
 from berm.providers.kubernetes.client import ApiError, Json
 from berm.providers.kubernetes.cluster import Ref
 from berm.providers.kubernetes.conformity import check_against
-from berm.providers.kubernetes.health import HEALTHY, health_of
+from berm.providers.kubernetes.health import HEALTHY, awaits_image, health_of
 from berm.providers.kubernetes.objects import dig, stage_of, view_of, whole_manifest
 from berm.providers.kubernetes.ownership import is_ours, previous_manager
 from berm.providers.kubernetes.previews import (
@@ -53,7 +53,7 @@ class ObjectType:
         kind = await self._cluster.any_version(group, name, fresh=True)
         if kind and (len(place) != 1 + kind.namespaced or not all(place)):
             raise error("Invalid import id", f"Write {qualified}{'/NAMESPACE' * kind.namespaced}/NAME.")
-        return kind and Ref(kind, place[0] if kind.namespaced else "", place[-1])
+        return Ref(kind, place[0] if kind.namespaced else "", place[-1]) if kind else None
 
     async def _existing(self, ref: Ref) -> Json | None:
         live = await self._cluster.read(ref)
@@ -156,7 +156,7 @@ class ObjectType:
         path = f"/apis/apiextensions.k8s.io/v1/customresourcedefinitions/{kind.plural}.{kind.group}"
         versions = dig(await self._cluster.once(path, lambda: self._cluster.client.find(path)), "spec", "versions")
         schemas = [dig(each, "schema", "openAPIV3Schema") for each in versions or ()]
-        if without_prose(definition.schema) in map(without_prose, schemas):
+        if _without_prose(definition.schema) in map(_without_prose, schemas):
             return False
         self._conforms(request)
         return True
@@ -220,6 +220,7 @@ class ObjectType:
             return Reply(Remote(NULL))
         request = Request.of(config)
         ref = self._cluster.locate(await self._writer.served(request.manifest), planned.value["manifest"])
+        await self._session.fit(request, ref.kind)
         if type(prior) is Null:
             manifest = request.to_send(ref, None)
             live = await self._writer.create(ref, manifest)
@@ -228,7 +229,7 @@ class ObjectType:
                 raise error("Object no longer exists", f"{ref.id} was deleted after the plan. Plan again.")
             manifest = request.to_send(ref, before)
             live = await self._writer.apply(ref, manifest)
-        problems = []
+        problems: list[Diagnostic] = []
         try:
             if type(prior) is not Null and type(prior["managed_by"]) is str:
                 live = await self._writer.take_over(ref, live)
@@ -237,13 +238,16 @@ class ObjectType:
         live, unhealthy = await self._writer.wait(ref, live)
         # What a rollback puts back may not have been healthy in the first place.
         problems += unhealthy if request.rendered is not None else ()
+        if awaits_image(live):
+            detail = f"{ref.id} has no image until an OpenShift image trigger sets one, so Berm did not wait for it."
+            problems.append(warning("Object has no image yet", detail))
         view = view_of(live, ref)
         value = object_value(ref.id, view, keep=config["keep"] is True, unfinished=bool(unhealthy))
         private = memo.encode(uid=live["metadata"]["uid"], digest=digest(manifest, view))
         return Reply(Remote(value, private), problems, authoritative=True)
 
 
-def without_prose(schema: object) -> object:
+def _without_prose(schema: object) -> object:
     if isinstance(schema, dict):
-        return {k: without_prose(v) for k, v in schema.items() if k != "description" or isinstance(v, dict)}
-    return list(map(without_prose, schema)) if isinstance(schema, list) else schema
+        return {k: _without_prose(v) for k, v in schema.items() if k != "description" or isinstance(v, dict)}
+    return list(map(_without_prose, schema)) if isinstance(schema, list) else schema

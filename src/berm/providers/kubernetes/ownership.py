@@ -103,7 +103,7 @@ def _has_keys(item: Any, keys: Json) -> bool:
 
 def restoring(earlier: Json, current: Json, live: Json) -> Json:
     """What to apply to get from `current` back to `earlier`, claiming no more fields than that takes."""
-    own = next((each["fieldsV1"] for each in _entries(live) if each.get("manager") == MANAGER), {})
+    own: Json = next((each["fieldsV1"] for each in _entries(live) if each.get("manager") == MANAGER), {})
     return _restoring(earlier, current, own)
 
 

@@ -100,7 +100,7 @@ class KubernetesProvider(InProcessProvider):
             return Reply(diagnostics=[warning("No cluster to check against", detail)] * is_first)
         session = self._connected()
         await check_in(session.cluster, (await session.planned_place(request))[0].kind, manifest)
-        return Reply()
+        return Reply(diagnostics=request.warnings)
 
     async def open_ephemeral(self, type_name: str, config: Value) -> Reply:
         return await _answer(self._describe(config["discover"] is True))

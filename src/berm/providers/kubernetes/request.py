@@ -27,7 +27,7 @@ class Request(Struct):
 
     `generated` lists the texts that come out differently in each rendering, each with its `path` and the `prefix` and
     `suffix` that do not. `definition` is the JSON of its CustomResourceDefinition, and `has_namespace` is true, if
-    those are applied with it. `warning` is for the plan.
+    those are applied with it. `warning` is for the plan. `lenient` has unknown fields left out, not refused.
     """
     warnings: list[Diagnostic] = []
 
@@ -64,7 +64,8 @@ class Request(Struct):
         dropped: list[tuple[Json, Path, Any]] = []
         sent = addressed(without_foreign(manifest, live, dropped), ref)
         for entry, path, value in dropped:
-            if value != dig(live, *counterpart(path, manifest, live)) and entry.get("subresource") != "scale":
+            is_expected = entry.get("subresource") == "scale" or not str(value).strip()
+            if value != dig(live, *counterpart(path, manifest, live)) and not is_expected:
                 detail = f'"{entry["manager"]}" manages {show_path(path)}, so it keeps its value. Remove it from here.'
                 self.warnings.append(warning("Field left to another manager", detail))
         return sent

@@ -10,8 +10,8 @@ from msgspec import Struct
 
 from berm.diagnostics import error
 from berm.providers.kubernetes.client import Json
-from berm.providers.kubernetes.cluster import Cluster, Ref
-from berm.providers.kubernetes.conformity import Definition, definitions_from, definitions_in
+from berm.providers.kubernetes.cluster import Cluster, Kind, Ref
+from berm.providers.kubernetes.conformity import Definition, definitions_from, definitions_in, drop_unknown_fields
 from berm.providers.kubernetes.objects import Memo
 from berm.providers.kubernetes.request import Request
 from berm.providers.kubernetes.writer import Writer
@@ -63,14 +63,20 @@ class Session(Struct, frozen=True):
         kind = served or (definition and definition.kind)
         if not kind:
             raise await self.cluster.unknown_kind(manifest["apiVersion"], manifest["kind"])
+        if served:
+            await self.fit(request, served)
         return self.cluster.locate(kind, manifest), bool(served)
+
+    async def fit(self, request: Request, kind: Kind) -> None:
+        if request.says("lenient"):
+            request.warnings += await drop_unknown_fields(self.cluster, kind, request.manifest)
 
     async def stored_place(self, manifest: Json) -> Ref | None:
         """None if its kind is gone, and so is it."""
         api_version, name = manifest["apiVersion"], manifest["kind"]
         kind = await self.cluster.kind(api_version, name)
         kind = kind or await self.cluster.any_version(api_version.rpartition("/")[0], name)
-        return kind and self.cluster.locate(kind, manifest)
+        return self.cluster.locate(kind, manifest) if kind else None
 
 
 def digest(*documents: Any) -> str:

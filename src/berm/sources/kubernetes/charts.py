@@ -10,6 +10,7 @@ import tarfile
 import tempfile
 import zlib
 from collections.abc import Iterator
+from contextlib import contextmanager
 from hashlib import sha256
 from pathlib import Path
 from typing import Any
@@ -61,6 +62,20 @@ def files_of(chart: Path, span: Span) -> Iterator[tuple[str, bytes]]:
 def _under(folder: Path) -> Iterator[Path]:
     for directory, _, names in os.walk(folder, followlinks=True):
         yield from (path for name in names if (path := Path(directory, name)).is_file())
+
+
+@contextmanager
+def without_state(chart: Path) -> Iterator[Path]:
+    """Helm reads every file in a chart, refuses a large one, and lets templates see them all."""
+    entries = list(chart.iterdir()) if chart.is_dir() else []
+    own = [each for each in entries if ".tfstate" not in each.name and each.name not in (".berm", ".terraform")]
+    if len(own) == len(entries):
+        yield chart
+        return
+    with tempfile.TemporaryDirectory() as scratch:
+        for entry in own:
+            Path(scratch, entry.name).symlink_to(entry)
+        yield Path(scratch)
 
 
 def pulled(address: str, host: Host, span: Span) -> Path:

@@ -166,10 +166,6 @@ class _Reader:
         return text
 
 
-def is_object(value: Any) -> bool:
-    return isinstance(value, dict) and "apiVersion" in value and "kind" in value
-
-
 def objects_in(value: Any, span: Span) -> Iterator[Document]:
     """A `List` stands for its items. A null field is one that is not set."""
     if isinstance(value, dict) and str(value.get("kind")).endswith("List") and "items" in value:
@@ -179,7 +175,13 @@ def objects_in(value: Any, span: Span) -> Iterator[Document]:
         return
     if not isinstance(value, dict):
         raise error("Invalid manifest", "This document is not a mapping, so it is no Kubernetes object.", span)
-    manifest = _without_nulls(value)
+    # A custom object may pass a null on, as Helm values do.
+    is_custom = re.match(r"[^/]*\.[^/]*(?<!\.k8s\.io)/", str(value.get("apiVersion")))
+    manifest = {
+        key: _copied(item, keep_nulls=bool(is_custom) and key != "metadata")
+        for key, item in value.items()
+        if item is not None
+    }
     metadata = manifest.get("metadata") if isinstance(manifest.get("metadata"), dict) else {}
     needed = {
         "apiVersion": manifest.get("apiVersion"),
@@ -198,13 +200,11 @@ def objects_in(value: Any, span: Span) -> Iterator[Document]:
     yield Document(manifest, span)
 
 
-def _without_nulls(value: Any) -> Any:
-    """Also a copy in which no part is shared, as those of aliases were."""
+def _copied(value: Any, keep_nulls: bool) -> Any:
+    """No part of the copy is shared, as those of aliases were."""
     if type(value) is dict:
-        return {
-            key: item if type(item) is str else _without_nulls(item) for key, item in value.items() if item is not None
-        }
-    return [_without_nulls(item) for item in value] if type(value) is list else value
+        return {key: _copied(item, keep_nulls) for key, item in value.items() if keep_nulls or item is not None}
+    return [_copied(item, keep_nulls) for item in value] if type(value) is list else value
 
 
 def span_for(value: Any, source: SourceFile, line: int) -> Span:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import posixpath
 import re
+from collections import deque
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +13,7 @@ import msgspec
 from berm.diagnostics import BermError, SourceFile, Span, error
 from berm.model.declarations import Module
 from berm.sources.building import Builder
-from berm.sources.kubernetes.charts import fetch_dependencies, files_of, pulled
+from berm.sources.kubernetes.charts import fetch_dependencies, files_of, pulled, without_state
 from berm.sources.kubernetes.documents import Document, Json, line_of, named_span, objects_in, parse
 from berm.sources.kubernetes.module import Source, Target, builder_for, declare
 from berm.sources.kubernetes.programs import run_program
@@ -54,10 +55,9 @@ def load(site: Site) -> Module | None:
     builder = builder_for(site, span)
     helm = _Helm(site, chart, span, prefix, files)
     _declare_values(builder, site, helm)
-    is_random = bool(re.search(_RANDOM, helm.text))
     source = Source(
         render=helm.render,
-        is_random=is_random,
+        is_random=bool(re.search(_RANDOM, helm.text)),
         needs_api_versions=b"APIVersions" in helm.text,
         release=lambda variables: str(variables["release_name"]),
         warnings=helm.warnings,
@@ -66,7 +66,7 @@ def load(site: Site) -> Module | None:
 
 
 def _mapping(source: SourceFile) -> Json:
-    found = next((value for value, _ in parse(source, strict=False)), {})
+    found: Any = next((value for value, _ in parse(source, strict=False)), {})
     if not isinstance(found, dict):
         raise error("Invalid chart", f"{source.name} must hold a mapping.", line_of(source, hidden=True))
     return found
@@ -117,13 +117,14 @@ class _Helm:
             *(f"--values={name}" for name in (*variables["values_files"], "-")),
             *(f"--set={option}" for option in variables["set"]),
         ]
-        printed = self._run(command, ["--", release, str(self._chart)], given, target)
+        with without_state(self._chart) as chart:
+            printed = self._run(command, ["--", release, str(chart)], given, target)
         lines = printed.text.split("\n")
-        origins = [(number, line[10:]) for number, line in enumerate(lines, 1) if line.startswith("# Source: ")]
+        origins = deque((number, line[10:]) for number, line in enumerate(lines, 1) if line.startswith("# Source: "))
         documents, origin = [], ""
         for value, line in parse(printed, strict=False):
             while origins and origins[0][0] < line:
-                origin = origins.pop(0)[1].strip().partition("/")[2]
+                origin = origins.popleft()[1].strip().partition("/")[2]
             for each in objects_in(value, self._span_of(origin)):
                 if not is_hook(each.manifest):
                     documents.append(_as_installed(each, origin, release, target.namespace))

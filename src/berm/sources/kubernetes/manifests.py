@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from berm.diagnostics import Diagnostics
 from berm.model.declarations import Module
-from berm.sources.kubernetes.documents import Document, is_object, line_of, objects_in, parse, span_for
+from berm.sources.kubernetes.documents import Document, line_of, objects_in, parse, span_for
 from berm.sources.kubernetes.module import Source, builder_for, declare
 from berm.sources.kubernetes.openshift import is_template, load_templates
 from berm.sources.table import Site
@@ -32,8 +32,8 @@ def load(site: Site) -> Module | None:
     builder = builder_for(site, line_of(documents[0].span.source, documents[0].span.line))
     if any(is_template(each.manifest) for each in documents):
         return load_templates(builder, site, documents)
-    return declare(builder, site, Source(render=lambda variables, target: copied(documents)))
+    return declare(builder, site, Source(render=lambda variables, target: _copies(documents)))
 
 
-def copied(documents: list[Document]) -> list[Document]:
-    return [copy for each in documents if is_object(each.manifest) for copy in objects_in(each.manifest, each.span)]
+def _copies(documents: list[Document]) -> list[Document]:
+    return [copy for each in documents for copy in objects_in(each.manifest, each.span)]

@@ -41,6 +41,8 @@ class Source(Struct, frozen=True, kw_only=True):
     is_random: bool = False
     """It may come out differently each time."""
     needs_api_versions: bool = False
+    is_lenient: bool = False
+    """Its own tool leaves out the fields that a kind does not have, and its users rely on that."""
     release: Callable[[Json], str] | None = None
     """For a Helm chart: its release's name, from the variables."""
     warnings: list[str] = []
@@ -144,7 +146,7 @@ class _Renderer:
             metadata = each.document.manifest["metadata"]
             if namespace and not metadata.get("namespace"):
                 metadata["namespace"] = namespace
-        said = _Annotator(found, target, is_provisional, source.warnings)
+        said = _Annotator(found, target, is_provisional, source)
         values = object_values(objects, said)
         phases = _hook_phases(release, hooks, list(objects.values()), said) if hooks else {}
         if hooks:
@@ -179,11 +181,12 @@ def _group(manifest: Json) -> str:
 class _Annotator:
     """Writes each object's `rendered`: what the provider cannot see in that one manifest."""
 
-    def __init__(self, found: list[Rendered], target: Target, is_provisional: bool, warnings: list[str]) -> None:
+    def __init__(self, found: list[Rendered], target: Target, is_provisional: bool, source: Source) -> None:
         manifests = [each.document.manifest for each in found]
         self.is_provisional = is_provisional
         self._default = target.namespace
-        self._warning = " ".join(dict.fromkeys(warnings))
+        self._warning = " ".join(dict.fromkeys(source.warnings))
+        self._is_lenient = source.is_lenient
         self._namespaces = {each["metadata"]["name"] for each in manifests if each["kind"] == "Namespace"}
         used = {(_group(each), each["kind"]) for each in manifests}
         self._definitions: dict[tuple[str, str], str] = {}
@@ -199,6 +202,7 @@ class _Annotator:
             "has_namespace": (manifest["metadata"].get("namespace") or self._default) in self._namespaces,
             "definition": self._definitions.get((_group(manifest), manifest["kind"]), ""),
             "generated": rendered.generated,
+            "lenient": self._is_lenient,
             "warning": self._warning,
         }
         self._warning = ""

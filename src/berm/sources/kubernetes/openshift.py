@@ -53,7 +53,7 @@ def load_templates(builder: Builder, site: Site, documents: list[Document]) -> M
         return [found for each in documents for found in _processed(each, values)]
 
     is_random = any(parameter.get("generate") for parameter, _ in parameters.values())
-    return declare(builder, site, Source(render=render, is_random=is_random))
+    return declare(builder, site, Source(render=render, is_random=is_random, is_lenient=True))
 
 
 def _list(template: Document, name: str) -> list[Json]:

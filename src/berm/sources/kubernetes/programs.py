@@ -25,6 +25,8 @@ def run_program(host: Host, arguments: Sequence[str], span: Span, given: bytes =
         raise error(f"{name} failed", f"It could not be run: {reason}.", span) from None
     if done.returncode:
         lines = done.stderr.decode(errors="replace").strip().splitlines()
-        said = "\n".join(line for line in lines if line and not line.startswith(("level=", "# Warning", "Use --debug")))
+        said = "\n".join(
+            line for line in lines if line and not line.startswith(("level=", "# Warning", "walk.go:", "Use --debug"))
+        )
         raise error(f"{name} failed", said.removeprefix("Error: ")[:4000], span)
     return SourceFile.decode(f"the output of {name}", done.stdout)

@@ -45,13 +45,12 @@ def render_fully(render: Render, variables: Value, is_random: bool) -> list[Rend
     try:
         given = _with_stand_ins(variables, UNKNOWN, 0)
         found = [Rendered(each) for each in _render_quietly(render, given, variables)]
-        noise: list[list[Path]] = [[] for _ in found]
         if is_random:
-            noise = _note_generated(found, render(given))
+            _note_generated(found, render(given))
         if traits(variables) & MARKS:
-            _note_sensitive(found, render, variables, noise)
+            _note_sensitive(found, render, variables)
         if is_unknown:
-            _blank_unknown(found, render(_with_stand_ins(variables, UNKNOWN, 1)), noise)
+            _blank_unknown(found, render(_with_stand_ins(variables, UNKNOWN, 1)))
     except (BermError, _Unpredictable):
         if not is_unknown:
             raise
@@ -133,7 +132,7 @@ def _at(document: Any, path: Path) -> Any:
     return document
 
 
-def _note_generated(found: list[Rendered], again: list[Document]) -> list[list[Path]]:
+def _note_generated(found: list[Rendered], again: list[Document]) -> None:
     try:
         noise = _compared(found, again)
     except _Unpredictable:
@@ -149,7 +148,6 @@ def _note_generated(found: list[Rendered], again: list[Document]) -> list[list[P
             # Two random words can begin or end alike by chance.
             prefix, suffix = (re.sub(r"[\w+/=]+\Z", "", part) for part in (prefix, suffix))
             each.generated.append({"path": list(path), "prefix": prefix, "suffix": suffix[::-1]})
-    return noise
 
 
 def _common_start(first: str, second: str) -> str:
@@ -168,10 +166,10 @@ def is_hook(manifest: Json) -> bool:
     return "helm.sh/hook" in manifest["metadata"].get("annotations", ())
 
 
-def _note_sensitive(found: list[Rendered], render: Render, variables: Value, noise: list[list[Path]]) -> None:
+def _note_sensitive(found: list[Rendered], render: Render, variables: Value) -> None:
     """If the comparison fails, there is no telling where the secrets went, and all but the names count as secret."""
     try:
-        changed = _compared(found, render(_with_stand_ins(variables, UNKNOWN | MARKS, 1)))
+        changed = _compared(found, render(_with_stand_ins(variables, UNKNOWN | MARKS, 0)))
     except (BermError, _Unpredictable):
         changed = [[()] for _ in found]
     for each, paths in zip(found, changed, strict=True):
@@ -190,7 +188,7 @@ def _beside_identity(manifest: Json, path: Path) -> list[Path]:
     return [p for each in inner for p in (_beside_identity(manifest, each) if _touches_identity(each) else [each])]
 
 
-def _blank_unknown(found: list[Rendered], others: list[Document], noise: list[list[Path]]) -> None:
+def _blank_unknown(found: list[Rendered], others: list[Document]) -> None:
     """Generated values count too: they will be made up again when the rest is known."""
     changed = _compared(found, others)
     if any(_touches_identity(path) for paths in changed for path in paths):
@@ -201,5 +199,3 @@ def _blank_unknown(found: list[Rendered], others: list[Document], noise: list[li
             if isinstance(holder[path[-1]], dict | list):
                 raise _Unpredictable
             holder[path[-1]] = ANY_UNKNOWN
-        for generated in each.generated:
-            generated |= {"prefix": "", "suffix": ""}

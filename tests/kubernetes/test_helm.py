@@ -1,0 +1,237 @@
+"""Charts, with the real `helm`."""
+
+import base64
+import functools
+import hashlib
+import http.server
+import json
+import threading
+
+import pytest
+
+from tests.kubernetes.samples import claim, container_of, definition, deployment, documents, manifest
+from tests.lab.servers import LOOPBACK
+
+
+def chart(prefix="", name="shop", values="", more="", **templates):
+    files = {f"templates/{key}.yaml": text for key, text in templates.items()}
+    files |= {"Chart.yaml": f"apiVersion: v2\nname: {name}\nversion: 1.0.0\n{more}", "values.yaml": values}
+    return {prefix + path: text for path, text in files.items()}
+
+
+def template(kind, name, **data):
+    section = "stringData" if kind == "Secret" else "data"
+    lines = "".join(f"\n  {key}: {text}" for key, text in data.items())
+    return f"apiVersion: v1\nkind: {kind}\nmetadata:\n  name: {name}\n{section}:{lines}"
+
+
+def hook(name, events, weight=0, image="task:1", policy="before-hook-creation"):
+    pod = {"restartPolicy": "Never", "containers": [{"name": "task", "image": image}]}
+    job = manifest("batch/v1", "Job", name, spec={"backoffLimit": 0, "template": {"spec": pod}})
+    marks = {"helm.sh/hook": events, "helm.sh/hook-weight": str(weight), "helm.sh/hook-delete-policy": policy}
+    job["metadata"]["annotations"] = marks
+    return documents(job)
+
+
+def texts_of(live):
+    return {key: base64.b64decode(text).decode() for key, text in live["data"].items()}
+
+
+def test_values_capabilities_definitions_and_keep(berm, ns, kube):
+    group = f"{ns.name}.example.com"
+    kept = claim("data")
+    kept["metadata"]["annotations"] = {"helm.sh/resource-policy": "keep"}
+    settings = template(
+        "ConfigMap",
+        "{{ .Release.Name }}",
+        values="'{{ .Values.count }} {{ .Values.image.name }} {{ .Values.image.tag }} {{ .Values.mode }}'",
+        cluster="'{{ .Capabilities.KubeVersion.Minor }} {{ .Capabilities.APIVersions.Has \"apps/v1/Deployment\" }}'",
+    )
+    widget = documents(manifest(f"{group}/v1", "Widget", "one", spec={"size": 1}))
+    berm.write(chart(values="count: 1\nmode: a\nimage: {name: web, tag: v1}", a=settings, b=documents(kept), c=widget))
+    berm.write({"crds/widget.yaml": documents(definition(group, size="integer")), "prod.yaml": "mode: prod"})
+    options = ("-var=count=3", "-var=image.tag=v2", "-var-file=prod.yaml", "-stack=eu")
+
+    assert "(at templates/a.yaml:1)" in berm.apply(*options).stdout
+    assert ns.get("configmaps", "eu")["data"] == {"values": "3 web v2 prod", "cluster": "34 true"}
+    berm.write({"terraform.tfstate.backup": " " * (6 << 20)})
+    berm.plan("-detailed-exitcode", *options)
+    berm.destroy(*options)
+    assert (ns.names("configmaps"), ns.names("persistentvolumeclaims")) == ([], ["data"])
+    assert kube.request("GET", f"/apis/{group}/v1/widgets")[1]["items"] == []
+
+
+def test_generated_and_looked_up_values_do_not_rotate(berm, ns):
+    looked_up = '{{ $old := lookup "v1" "Secret" .Release.Namespace "b" }}' + template(
+        "Secret",
+        "b",
+        password="{{ if $old }}{{ $old.data.password | b64dec }}{{ else }}first{{ randAlpha 9 }}{{ end }}",
+    )
+    generated = template("Secret", "a", password="x{{ randAlphaNum 20 }}", url="u:{{ randAlpha 9 }}@{{ .Values.host }}")
+    found = template("ConfigMap", "c", found='\'{{ empty (lookup "v1" "Secret" .Release.Namespace "b") | not }}\'')
+    berm.write(chart(values="host: one", a=generated + "\n  host: {{ .Values.host }}", b=looked_up, c=found))
+    berm.plan("-out=saved")
+    berm("apply", "saved")
+    first = {name: texts_of(ns.get("secrets", name)) for name in "ab"}
+
+    applied = berm.apply("-var=host=two")
+    assert "data.url is partly generated" in applied.stdout + applied.stderr
+    assert texts_of(ns.get("secrets", "a")) == first["a"] | {"host": "two"}
+    assert texts_of(ns.get("secrets", "b")) == first["b"]
+    assert ns.get("configmaps", "c")["data"] == {"found": "true"}
+    berm.plan("-detailed-exitcode", "-var=host=two")
+
+
+def test_hooks(berm, ns):
+    def versions():
+        found = [*ns.get("jobs")["items"], *ns.get("configmaps")["items"]]
+        created = {each["metadata"]["name"]: int(each["metadata"]["resourceVersion"]) for each in found}
+        return {name: created[name] for name in sorted(created, key=created.get) if name != "kube-root-ca.crt"}
+
+    hooks = {
+        "a": hook("second", "pre-install,pre-upgrade", 5, "{{ .Values.task }}"),
+        "b": hook("first", "pre-install", -5),
+        "c": hook("after", "post-install"),
+        "d": hook("farewell", "pre-delete"),
+        "e": hook("spent", "post-upgrade", policy="hook-succeeded"),
+        "f": hook("never", "test"),
+    }
+    settings = template("ConfigMap", "settings", mode="{{ .Values.mode }}")
+    berm.write(chart(values="mode: a\ntask: task:1", settings=settings, **hooks))
+    berm.apply()
+    installed = versions()
+    assert list(installed) == ["first", "second", "settings", "after"]
+    berm.plan("-detailed-exitcode")
+
+    assert "exit code 1" in berm.apply("-var=mode=b", "-var=task=crash:1", status=1).stderr
+    assert ns.get("configmaps", "settings")["data"] == {"mode": "a"}
+    berm.apply("-var=mode=b")
+    assert list(versions()) == ["first", "after", "second", "settings"]
+    berm.destroy()
+    assert list(versions()) == ["first", "after", "second", "farewell"]
+
+
+def test_a_hook_that_leaves_the_chart_does_not_run(berm, ns):
+    berm.write(chart(settings=template("ConfigMap", "settings", a="b"), wipe=hook("wipe", "pre-delete")))
+    berm.apply()
+    (berm.directory / "templates/wipe.yaml").unlink()
+    berm.apply()
+    assert ns.names("jobs") == []
+    assert berm("state", "list").stdout == 'k8s_object.all["ConfigMap/settings"]\n'
+
+
+def test_takes_over_a_release(berm, ns, helm):
+    password = template("Secret", "key", password="x{{ randAlphaNum 20 }}")
+    berm.write(chart(web=documents(deployment()), key=password, setup=hook("setup", "pre-install,pre-upgrade")))
+    helm("install", "live", ".")
+    before = ns.get("deployments", "web"), ns.get("secrets", "key")["data"], ns.get("jobs", "setup")["metadata"]["uid"]
+
+    assert "-stack=live" in berm.plan(status=1).stderr
+    assert "2 imported" in berm.apply("-stack=live").stdout
+    after = ns.get("deployments", "web")
+    assert (after["metadata"]["generation"], container_of(after)) == (1, container_of(before[0]))
+    assert (ns.get("secrets", "key")["data"], ns.get("jobs", "setup")["metadata"]["uid"]) == before[1:]
+    berm.plan("-detailed-exitcode", "-stack=live")
+
+
+QUEUE = """
+resource "terraform_data" "queue" { input = "https://queue/1" }
+variable "token" {
+  default   = "a-secret-token"
+  sensitive = true
+}
+module "app" {
+  source = "./app"
+  url    = terraform_data.queue.output
+  token  = var.token
+}
+output "name" { value = module.app.objects[keys(module.app.objects)[0]].metadata.name }
+"""
+
+
+def test_module_with_unknown_and_sensitive_arguments(berm, ns):
+    data = {"url": "{{ .Values.url }}", "sum": "s{{ sha1sum .Values.url }}", "token": "{{ b64enc .Values.token }}"}
+    files = chart("app/", values="url: ''\ntoken: ''", a=template("ConfigMap", "settings", fixed="plain", **data))
+    berm.write({"main.tf": QUEUE, **files})
+    shown = " ".join(berm.plan("-out=saved").stdout.split())
+    assert (
+        'fixed = "plain" + sum = (known after apply) + token = (sensitive value) + url = (known after apply)' in shown
+    )
+    assert "url: (known after apply)" in berm("synth").stdout
+    berm("apply", "saved")
+    live = ns.get("configmaps", "settings")["data"]
+    assert (live["url"], base64.b64decode(live["token"])) == ("https://queue/1", b"a-secret-token")
+    assert berm.outputs() == {"name": "settings"}
+    berm.plan("-detailed-exitcode")
+
+
+@pytest.mark.parametrize(
+    ("name", "value", "status", "message"),
+    [
+        ("n{{ sha1sum .Values.url }}", "x", 0, "deferred"),
+        ("fixed", '{{ if hasPrefix "https" .Values.url }}tls{{ else }}plain{{ end }}', 1, "differs in manifest.data.a"),
+    ],
+)
+def test_what_cannot_be_foreseen(berm, ns, name, value, status, message):
+    berm.write({"main.tf": QUEUE, **chart("app/", values="url: ''\ntoken: ''", a=template("ConfigMap", name, a=value))})
+    applied = berm.apply(status=status)
+    assert message in applied.stdout + applied.stderr
+    assert len(ns.names("configmaps")) == 1 - status
+
+
+@pytest.fixture
+def repository(tmp_path, helm):
+    """Serves one packed chart, as a chart repository and as an OCI registry."""
+    served = tmp_path / "served"
+    helm.write(
+        chart("base/", "base", "text: default", a=template("ConfigMap", "{{ .Release.Name }}", a="{{ .Values.text }}"))
+    )
+    helm("package", "base", "--destination=served")
+    kinds = {
+        "config": "application/vnd.cncf.helm.config.v1+json",
+        "layer": "application/vnd.cncf.helm.chart.content.v1.tar+gzip",
+    }
+    contents = {"config": b'{"name": "base", "version": "1.0.0"}', "layer": (served / "base-1.0.0.tgz").read_bytes()}
+
+    def stored(folder, content):
+        digest = f"sha256:{hashlib.sha256(content).hexdigest()}"
+        (served / "v2/base" / folder).mkdir(parents=True, exist_ok=True)
+        (served / "v2/base" / folder / digest).write_bytes(content)
+        return {"digest": digest, "size": len(content)}
+
+    parts = {name: stored("blobs", contents[name]) | {"mediaType": kinds[name]} for name in kinds}
+    described = json.dumps({"schemaVersion": 2, "config": parts["config"], "layers": [parts["layer"]]}).encode()
+    digest = stored("manifests", described)["digest"]
+    (served / "v2/base/manifests/1.0.0").write_bytes(described)
+
+    class Handler(http.server.SimpleHTTPRequestHandler):
+        def guess_type(self, path):
+            return "application/vnd.oci.image.manifest.v1+json" if "/manifests/" in path else "application/octet-stream"
+
+        def end_headers(self):
+            if "/manifests/" in self.path:
+                self.send_header("Docker-Content-Digest", digest)
+            super().end_headers()
+
+    with http.server.ThreadingHTTPServer((LOOPBACK, 0), functools.partial(Handler, directory=served)) as server:
+        threading.Thread(target=server.serve_forever, args=(0.05,), daemon=True).start()
+        address = f"{LOOPBACK}:{server.server_port}"
+        helm("repo", "index", "served", f"--url=http://{address}")
+        yield address
+        server.shutdown()
+
+
+def test_archives_repositories_and_dependencies(berm, ns, repository):
+    sources = {
+        "archive": 'source = "./served/base-1.0.0.tgz"\ntext = "a"',
+        "repository": f'source = "helm::http://{repository}/base"\nversion = "1.0.0"\ntext = "b"',
+        "oci": f'source = "helm::oci://{repository}/base"\nversion = "1.0.0"\ntext = "c"',
+        "umbrella": 'source = "./umbrella"\nvalues = { base = { text = "d" } }',
+    }
+    needs = f"dependencies: [{{name: base, version: 1.0.0, repository: 'http://{repository}'}}]"
+    berm.write(chart("umbrella/", more=needs))
+    berm.write("".join(f'module "{name}" {{\n{text}\nrelease_name = "{name}"\n}}\n' for name, text in sources.items()))
+    berm.init()
+    berm.plan("-out=saved")
+    berm("apply", "saved")
+    assert [ns.get("configmaps", name)["data"]["a"] for name in sources] == list("abcd")
