@@ -90,7 +90,7 @@ def declare(builder: Builder, site: Site, source: Source) -> Module:
 
 def object_values(objects: dict[str, Rendered], said: _Annotator | None = None) -> Value:
     """The `for_each` of a `k8s_object`."""
-    said = said or _Annotator(list(objects.values()), Target(""), False, [])
+    said = said or _Annotator(list(objects.values()), Target(""), False, Source(render=lambda *_: []))
     return Object(
         (key, Object(manifest=_marked(each), keep=each.document.keep or BOOL.null, rendered=said.about(each)))
         for key, each in objects.items()
