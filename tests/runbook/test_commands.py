@@ -11,7 +11,7 @@ import psutil
 from tests.runbook.writing import command, log_of, logged, plan, plans_file, wait_for
 
 GO = ("run", "go", "-auto-approve")
-UNTIL_RELEASED = "echo $$ > pid; until [ -e release ]; do sleep 0.02; done"
+UNTIL_RELEASED = "echo $$ > new; mv new pid; until [ -e release ]; do sleep 0.02; done"
 
 
 def meeting(name, other):
@@ -20,7 +20,11 @@ def meeting(name, other):
 
 
 def stored(berm):
-    return b"".join(path.read_bytes() for path in berm.directory.glob("terraform.tfstate*/*"))
+    found = b""
+    for path in berm.directory.glob("terraform.tfstate*/*"):
+        with suppress(FileNotFoundError):
+            found += path.read_bytes()
+    return found
 
 
 def is_running(berm):

@@ -151,7 +151,7 @@ def test_a_failed_step_is_rolled_back_and_going_back_runs_the_plan_again(berm, s
     templates = {"app.yaml": APP, "settings.yaml": config_map("noted", image="{{ .Params.image }}")}
     berm.write(package(tasks, templates, [IMAGE], deploy=plan("settings", "app")))
     berm.apply()
-    assert "ImagePullBackOff" in berm.apply("-var=image=missing", "-timeout=2s", status=1).stderr
+    assert "1 restored" in berm.apply("-var=image=missing", "-timeout=1s", status=1).stdout
     assert space.get("deployments", "shop-instance")["spec"]["template"]["spec"]["containers"][0]["image"] == "app"
     assert space.get("configmaps", "noted")["data"] == {"image": "missing"}
     berm.apply()
@@ -161,9 +161,8 @@ def test_a_failed_step_is_rolled_back_and_going_back_runs_the_plan_again(berm, s
 def test_an_install_resumes_after_kill_and_can_time_out(berm, kube, space):
     tasks = [logged("first"), task("job", "Apply", "job.yaml"), task("tidy", "Delete", "job.yaml")]
     plans = {"deploy": plan("first", "job", "tidy"), "slow": plan("job", timeout="1s")}
-    held = JOB.replace("backoffLimit: 0", "backoffLimit: 0\n  parallelism: 1").replace(
-        "restartPolicy: Never", "restartPolicy: Never, serviceAccountName: '{{ .PlanName }}'"
-    )
+    # A Job gets no pod until its account exists.
+    held = JOB.replace("restartPolicy: Never", "restartPolicy: Never, serviceAccountName: '{{ .PlanName }}'")
     berm.write(package(tasks, {"job.yaml": held}, [IMAGE], **plans))
     with berm.start("apply", "-auto-approve") as process:
         wait_for(lambda: space.names("jobs"))

@@ -116,6 +116,7 @@ CHART = {
         mode="{{ upper .Values.mode }}{{ if .Values.extra }}!{{ end }}",
         braces="{{ `{{ kept }}` }} {{ .Release.Namespace }}",
     ),
+    "chart/templates/test.yaml": config_map("t\n  annotations: {helm.sh/hook: test}", a="{{ randAlpha 20 }}"),
     "chart/templates/hook.yaml": config_map("hook\n  annotations: {helm.sh/hook: pre-install}", a="1"),
 }
 

@@ -48,8 +48,8 @@ class _Chart:
             for step in path[:-1]:
                 holder = holder.setdefault(step, {})
             holder[path[-1]] = marker
-        words = ("template", f"--name-template={name}", f"--namespace={namespace}", "--include-crds", "--values=-")
-        return self.helm(*words, given=json.dumps(values).encode()).text
+        words = ("template", f"--name-template={name}", f"--namespace={namespace}", "--include-crds", "--skip-tests")
+        return self.helm(*words, "--values=-", given=json.dumps(values).encode()).text
 
 
 def convert_chart(host: Host, location: str, values: dict[str, Any], folder: Path, warnings: Diagnostics) -> Converted:
@@ -136,7 +136,7 @@ def _steps(rendered: str, actions: Mapping[str, str], warnings: Diagnostics) -> 
         step = "crds" if manifest.get("kind") == "CustomResourceDefinition" else "objects"
         if any(events):
             step = next((_HOOKS[each] for each in events if each in _HOOKS), "")
-            if not step and not events[0].startswith("test"):
+            if not step:
                 name = str(metadata.get("name")).replace(_NAME, "NAME")
                 warnings.warn("Hook left out", f"{name} runs at {', '.join(events)}. Write a plan for it.")
         if manifest and step:

@@ -19,6 +19,7 @@ plans:
     phases: [{name: main, steps: [{name: all, tasks: [app]}]}]
 """
 MAP = "apiVersion: v1\nkind: ConfigMap\nmetadata: {name: a}\n"
+BUDGET = "apiVersion: policy/v1beta1\nkind: PodDisruptionBudget\nmetadata: {name: a}\n"
 PLANS = """apiVersion: berm.dev/v1
 parameters:
   - {name: size, type: integer, default: 1, trigger: go}
@@ -116,9 +117,7 @@ def test_a_value_may_follow_a_shell_script_as_an_argument():
         ({"template": MAP + "a: ["}, "templates/app.yaml:1 Invalid YAML"),
         ({"template": "kind: ConfigMap"}, "templates/app.yaml:1 Invalid manifest"),
         (
-            {
-                "template": "apiVersion: policy/v1beta1\nkind: PodDisruptionBudget\nmetadata: {name: a}\nspec: {selector: {}}"
-            },
+            {"template": BUDGET + "spec: {selector: {}}"},
             "templates/app.yaml:1 Disruption budget cannot be converted",
         ),
     ],
