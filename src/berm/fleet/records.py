@@ -11,7 +11,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from functools import lru_cache
 from typing import Any, Literal, TypeAlias
 
-from msgspec import Struct, field
+from msgspec import Raw, Struct, field
 from msgspec.msgpack import Decoder, Ext, encode
 
 from berm.diagnostics import BermError
@@ -57,15 +57,19 @@ def is_secret_name(name: str) -> bool:
 def masked(value: Plain) -> Plain:
     """Hides text under names such as `password`: with no provider at hand, no schema says what is sensitive."""
     if type(value) is list:
-        return [masked(item) for item in value]
+        return [masked(item) if type(item) in (dict, list) else item for item in value]
     if type(value) is not dict:
         return value
+    result = value.copy()
+    for name, item in value.items():
+        kind = type(item)
+        if kind is dict or kind is list:
+            result[name] = masked(item)
+        elif (kind is str or kind is Ext) and item and is_secret_name(name):
+            result[name] = SECRET
     if "value" in value and is_secret_name(str(value.get("name"))):
-        value = value | {"value": SECRET}
-    return {
-        name: SECRET if item and type(item) in (str, Ext) and is_secret_name(name) else masked(item)
-        for name, item in value.items()
-    }
+        result["value"] = SECRET
+    return result
 
 
 def leaves(value: Plain, path: Steps = ()) -> Iterator[tuple[Steps, Plain]]:
@@ -120,8 +124,7 @@ class Resource(Struct, array_like=True, kw_only=True, gc=False):
         return _uses(self.packed_uses)
 
     def holding(self, instances: Sequence[dict[str, Plain]], uses: Iterable[Use] = ()) -> Resource:
-        distinct = {encode(each): each for each in map(masked, instances)} if len(instances) > 1 else None
-        self.packed_instances = encode(list(distinct.values()) if distinct else [masked(instances[0])])
+        self.packed_instances = encode([*map(Raw, dict.fromkeys([encode(masked(each)) for each in instances]))])
         self.packed_uses = encode(sorted(set(uses)))
         return self
 

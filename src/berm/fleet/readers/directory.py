@@ -16,6 +16,7 @@ from berm.fleet.readers.modules import StaticModule
 from berm.fleet.readers.terraform import read_terraform
 from berm.fleet.readers.trees import Document, documents, without_repeats
 from berm.fleet.records import Fact, Gap, Plain, Reading
+from berm.lang.compiler import Compiled
 
 KUSTOMIZATIONS = ("kustomization.yaml", "kustomization.yml", "Kustomization")
 _DATA_SUFFIXES = (".yaml", ".yml", ".json", ".template", "Kustomization")
@@ -67,7 +68,8 @@ class _Reader:
     def __init__(self) -> None:
         self._folder = cache(load_folder)
         self._digest = cache(lambda path: self._folder(path).digest)
-        self._module = cache(lambda path: StaticModule(self._folder(path)))
+        compiled: dict[tuple[str, str], Compiled | None] = {}
+        self._module = cache(lambda path: StaticModule(self._folder(path), compiled))
         self._real_path = cache(os.path.realpath)
 
     def read(self, path: str, chart: str) -> Reading:
@@ -103,8 +105,7 @@ class _Reader:
                 elif chart and _mentions(content, _ACTION):
                     _read_chart_template(folder.source(name), _data(self._seen(chart, reading), "values.yaml"), reading)
                 elif _mentions(content, _TELLING_WORDS):
-                    for document in documents(folder.source(name)):
-                        read_document(document, reading, "patch" if name in patches else "")
+                    _read_data(folder.source(name), "patch" if name in patches else "", reading)
         return reading
 
     def _seen(self, path: str, reading: Reading) -> Folder:
@@ -148,6 +149,19 @@ def _read_project_file(folder: Folder, name: str, reading: Reading) -> None:
                 reading.facts.append(document.fact("chart", str(chart.get("name")), version, field, index))
 
 
+def _read_data(source: SourceFile, note: str, reading: Reading) -> None:
+    try:
+        found = documents(source)
+    except BermError:
+        if "{{" not in source.text or "apiVersion" not in source.text:
+            raise
+        reading.gaps.append(Gap(source.name, 1, "unrendered", "It is not valid as it is, and was read as a template"))
+        _read_chart_template(source, None, reading)
+    else:
+        for document in found:
+            read_document(document, reading, note)
+
+
 def _read_chart_template(source: SourceFile, values: Plain, reading: Reading) -> None:
     actions = Actions(source, values)
     first = len(reading.resources)
@@ -155,6 +169,6 @@ def _read_chart_template(source: SourceFile, values: Plain, reading: Reading) ->
         document.data = actions.filled(without_repeats(document.data, document.outline))
         read_document(document, reading, "template")
     for resource in reading.resources[first:]:
-        resource.fixed = "It is a Helm template"
+        resource.fixed = "It is a template"
     if len(reading.resources) == first:
         reading.gaps.append(Gap(source.name, 1, "unrendered", "What this template makes cannot be told from its text"))

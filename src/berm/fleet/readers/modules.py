@@ -13,8 +13,10 @@ from berm.hcl import static
 from berm.hcl.ast import Attribute, Block, Content, Expression, JsonString, Literal
 from berm.hcl.bodies import Overridden
 from berm.lang.compiler import Compiled
+from berm.lang.constraints import Constraint
 from berm.sources.terraform.files import configuration_files, is_override, parse
 from berm.sources.terraform.inputs import automatic_files
+from berm.values.core import Value
 
 TOP_LEVEL = {
     **dict.fromkeys(("resource", "data", "ephemeral"), 2),
@@ -32,10 +34,13 @@ class Declared(Struct, gc=False):
     block: Block
     content: Content
     is_overridden: bool = False
+    constraint: Constraint | None = None
+    """A variable's, once it has been needed."""
 
 
 class StaticModule:
-    def __init__(self, folder: Folder) -> None:
+    def __init__(self, folder: Folder, compiled: dict[tuple[str, str], Compiled | None] | None = None) -> None:
+        """Modules that are read together can share what is `compiled`."""
         self.path = folder.path
         self.declared: dict[str, Declared] = {}
         self.locals: dict[str, Expression] = {}
@@ -46,7 +51,8 @@ class StaticModule:
         self.facts: list[Fact] = []
         self.gaps: list[Gap] = []
         self.has_backend = False
-        self.compiled: dict[int, tuple[Expression, Compiled | None]] = {}
+        self.compiled = {} if compiled is None else compiled
+        self.defaults: dict[str, Value] = {}
         names = sorted(configuration_files(list(folder.contents)), key=is_override)
         self.exists = bool(names)
         if not names:

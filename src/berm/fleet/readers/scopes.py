@@ -69,9 +69,11 @@ class Scope:
         compiled = self._compiled(node)
         if compiled is None:
             return ANY_UNKNOWN
-        values = {
-            each.key: bound[each.key] if each.key in bound else self._named(each.key) for each in compiled.references
-        }
+        values = {}
+        for each in compiled.references:
+            key = each.key
+            found = bound.get(key, self._values.get(key))
+            values[key] = self._named(key) if found is None else found
         try:
             return compiled.evaluate(Frame(values, HOST, {}, values))
         except BermError:
@@ -88,7 +90,8 @@ class Scope:
         found = NOTHING
         for each in compiled.references if compiled else ():
             more = iterated.get(each.key)
-            found |= self._targets_of(each.key, each.path) if more is None else more
+            if more := self._targets_of(each.key, each.path) if more is None else more:
+                found |= more
         return found
 
     def instances(self, declared: Declared) -> dict[str | int | None, Bound]:
@@ -136,52 +139,50 @@ class Scope:
         return self._children[call.name]
 
     def _compiled(self, node: Expression) -> Compiled | None:
-        known = self.module.compiled.get(id(node))
-        if known is None:
+        """Equal text means the same anywhere in a syntax, and most expressions are written many times."""
+        source, known = node.source, self.module.compiled
+        key = source.name[-1], source.text[node.start : node.end]
+        if key not in known:
             try:
-                known = node, compile_expression(node, pure_function)
+                known[key] = compile_expression(node, pure_function)
             except BermError:
-                known = node, None
-            self.module.compiled[id(node)] = known
-        return known[1]
+                known[key] = None
+        return known[key]
 
     def _named(self, key: str) -> Value:
-        value = self._values.get(key)
-        if value is None:
-            # What a circular reference finds.
-            value = self._values[key] = ANY_UNKNOWN
-            kind, _, name = key.partition(".")
-            if kind == "var":
-                value = self._variable(name)
-            elif kind == "local" and name in self.module.locals:
-                value = self.value(self.module.locals[name], {})
-            elif kind == "module":
-                value = self._module_value(name)
-            self._values[key] = value
+        # What a circular reference finds.
+        value = self._values[key] = ANY_UNKNOWN
+        kind, _, name = key.partition(".")
+        if kind == "var":
+            value = self._variable(name)
+        elif kind == "local" and name in self.module.locals:
+            value = self.value(self.module.locals[name], {})
+        elif kind == "module":
+            value = self._module_value(name)
+        self._values[key] = value
         return value
 
     def _variable(self, name: str) -> Value:
         declared = self.module.declared.get(f"variable.{name}")
         if declared is None:
             return ANY_UNKNOWN
-        attributes = declared.content.attributes
-        value = None
-        try:
-            if self.caller:
-                scope, call, bound = self.caller
-                if name in call.content.attributes:
-                    value = scope.value(call.content.attributes[name].expression, bound)
-            elif name in self.module.contested:
-                value = ANY_UNKNOWN
-            elif name in self.module.inputs:
-                value = constant(self.module.inputs[name])
-            if value is None or (is_null(value) and _setting(declared, "nullable") is False):
-                value = constant(attributes["default"].expression) if "default" in attributes else ANY_UNKNOWN
-            if "type" in attributes:
-                value = parse_constraint(attributes["type"].expression).apply(value)
-        except (BermError, BadValue):
-            value = ANY_UNKNOWN
-        return mark(value, SENSITIVE if _setting(declared, "sensitive") or _setting(declared, "ephemeral") else 0)
+        given = None
+        if self.caller:
+            scope, call, bound = self.caller
+            if name in call.content.attributes:
+                given = scope.value(call.content.attributes[name].expression, bound)
+        elif name in self.module.contested:
+            given = ANY_UNKNOWN
+        elif name in self.module.inputs:
+            given = _constant(self.module.inputs[name])
+        if given is not None and not (is_null(given) and _setting(declared, "nullable") is False):
+            return _as_declared(given, declared)
+        if name not in self.module.defaults:
+            default = declared.content.attributes.get("default")
+            self.module.defaults[name] = _as_declared(
+                _constant(default.expression) if default else ANY_UNKNOWN, declared
+            )
+        return self.module.defaults[name]
 
     def _module_value(self, reference: str) -> Value:
         call, output = self._call(reference)
@@ -245,3 +246,20 @@ class Scope:
 def _setting(declared: Declared, name: str) -> object:
     attribute = declared.content.attributes.get(name)
     return attribute.expression.value if attribute and type(attribute.expression) is Literal else None
+
+
+def _constant(node: Expression) -> Value:
+    try:
+        return constant(node)
+    except BermError:
+        return ANY_UNKNOWN
+
+
+def _as_declared(value: Value, variable: Declared) -> Value:
+    try:
+        if variable.constraint is None and "type" in variable.content.attributes:
+            variable.constraint = parse_constraint(variable.content.attributes["type"].expression)
+        value = variable.constraint.apply(value) if variable.constraint else value
+    except (BermError, BadValue):
+        value = ANY_UNKNOWN
+    return mark(value, SENSITIVE if _setting(variable, "sensitive") or _setting(variable, "ephemeral") else 0)
