@@ -4,10 +4,17 @@ import json
 
 import pytest
 
+from berm.model.addresses import Address, ProviderAddress, builtin_provider
+from berm.model.declarations import Configuration, Module
+from berm.model.plans import Change, Part, Plan, PlanOptions, Unchecked
+from berm.model.state import State
+from berm.reconcile.drift import find_drift, find_unchecked
+from berm.reconcile.drift_report import render_drift
 from berm.report.differences import differences, masked_plain
 from berm.values.core import SENSITIVE, Object
 from berm.values.json_codec import inferred
 from berm.values.marks import mark
+from tests.runbook.writing import config_map, package, plan, task
 
 CONFIGURATION = """\
 resource "aws_ssm_parameter" "a" {
@@ -57,6 +64,39 @@ def test_drift_is_shown_by_attribute_and_nothing_is_written(berm, moto, tmp_path
     assert changed["attributes"][0] == note | {"file": "main.tf", "line": 5}
     assert "secret-" not in output
     assert files(tmp_path) == before
+
+
+@pytest.mark.parametrize("form", ["manifests", "package"])
+def test_kubernetes_drift_needs_only_read_access(berm, kube, form):
+    name, rbac = f"read-{form}", "/apis/rbac.authorization.k8s.io/v1/namespaces/default"
+    files = {"app.yaml": "\n" + config_map(name, colour="blue")}
+    berm.write(package([task("all", "Apply", "app.yaml")], files, deploy=plan("all")) if form == "package" else files)
+    berm.apply()
+    rule = {"apiGroups": [""], "resources": ["configmaps"], "resourceNames": [name], "verbs": ["get"]}
+    kube.request("POST", f"{rbac}/roles", {"metadata": {"name": name}, "rules": [rule]})
+    binding = {"roleRef": {"kind": "Role", "name": name}, "subjects": [{"kind": "User", "name": "guest"}]}
+    kube.request("POST", f"{rbac}/rolebindings", {"metadata": {"name": name}, **binding})
+    assert berm("drift", "-context=guest").stdout == "No drift.\n"
+    path = f"/api/v1/namespaces/default/configmaps/{name}"
+    kube.request("PUT", f"{path}?fieldManager=kubectl", kube.request("GET", path)[1] | {"data": {"colour": "red"}})
+    line = berm("drift", "-context=guest", status=2).stdout.splitlines()[1]
+    assert line.startswith('  ~ manifest.data.colour: "blue" -> "red"  (')
+    assert line.endswith("operator.yaml:1)" if form == "package" else "app.yaml:2)")
+
+
+def test_a_stacks_parts_are_reported_and_what_was_not_checked_is_never_clean():
+    address, owner = Address((), "managed", "stack", "this"), ProviderAddress(builtin_provider("cloudformation"))
+    part = Part(name="Topic", type="Topic", action="update", before=Object(Name="one"), after=Object(Name="two"))
+    drift = Change(address=address, provider=owner, action="update", before=Object(), after=Object(), parts=(part,))
+    unchecked = [Unchecked(address, "Data", "its type is not compared")]
+    read = Plan(options=PlanOptions(), timestamp="", base=State(), prior=State(), drift=[drift], unchecked=unchecked)
+    drifted = find_drift(read, Configuration(module=Module(directory=".")))
+    assert render_drift(drifted, {}, color=False).startswith(
+        'Topic in stack.this has changed\n  ~ Name: "one" -> "two"'
+    )
+    assert render_drift([], find_unchecked(read), color=False) == (
+        "Data in stack.this could not be checked: its type is not compared.\n"
+    )
 
 
 def test_no_state_is_an_error_and_not_a_clean_bill(berm):

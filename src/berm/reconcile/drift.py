@@ -2,16 +2,16 @@
 
 from __future__ import annotations
 
-from contextlib import suppress
-
 from msgspec import Struct
+from msgspec.structs import replace
 
-from berm.diagnostics import BermError, Span
-from berm.model.addresses import Address, module_path
+from berm.diagnostics import Span
+from berm.model.addresses import BUILTIN_PROVIDER, Address, Target, module_path
 from berm.model.declarations import Configuration
-from berm.model.plans import Change, Part, Plan
+from berm.model.plans import Change, Part, Plan, PlanOptions
 from berm.report.differences import Difference, differences
 from berm.values.core import Path, is_unknown
+from berm.workspace.workspace import Workspace
 
 
 class Attribute(Struct, frozen=True):
@@ -46,32 +46,48 @@ def find_unchecked(plan: Plan) -> dict[str, str]:
     return deferred | {name_of(each.address, each.part): each.reason for each in plan.unchecked}
 
 
+def plan_by_reading(workspace: Workspace, options: PlanOptions) -> Plan:
+    """A plan that is fit for `find_drift` only, and takes no write access to make.
+
+    A plugin plans without calling its platform. The built-in providers plan by dry run or change set, so their objects
+    are only read.
+    """
+    if all(source == BUILTIN_PROVIDER or not source.is_builtin for source in workspace.directory.requirements):
+        return workspace.plan(options)
+    plan = workspace.plan(replace(options, mode="refresh-only"))
+    drifted = [each.address for each in plan.drift if not each.provider.source.is_builtin]
+    if drifted and not plan.errored:
+        targets = tuple(Target(each.module, each.mode, each.type, each.name, each.key) for each in drifted)
+        plan.changes = workspace.plan(PlanOptions(targets=targets)).changes
+    return plan
+
+
 def find_drift(plan: Plan, configuration: Configuration, *, everything: bool = False) -> list[Drifted]:
     """Without `everything`, only what conflicts with the configuration.
 
     The rest is mostly noise: an attribute that another resource sets, or a counter that the service keeps.
     """
     planned = {change.address: change for change in plan.changes} if plan.drift else {}
-    found = []
+    found: list[Drifted] = []
     for drift in plan.drift:
-        change = planned.get(drift.address)
-        span = change.span if change else None
+        address, change = drift.address, planned.get(drift.address)
+        span, arguments = _written_at(configuration, address)
+        span = (change and change.span) or span
+        is_only_read = change is None and plan.options.mode == "refresh-only"
         if drift.parts:
-            found += [_drifted_part(drift.address, part, part.span or span) for part in drift.parts]
-            continue
-        if drift.action == "delete":
-            conflicts = change is not None and change.action == "create"
-            if conflicts or everything:
-                found.append(Drifted(drift.address, span, True, [], conflicts))
-            continue
-        undone = _changed_paths(change)
-        attributes = [
-            Attribute(each, _written_at(configuration, drift.address, each.path) or span, conflicts)
-            for each in differences(drift.before, drift.after)
-            if (conflicts := any(_overlap(each.path, path) for path in undone)) or everything
-        ]
-        if attributes:
-            found.append(Drifted(drift.address, span, False, attributes, any(each.conflicts for each in attributes)))
+            found += [_drifted_part(address, part, part.span or span) for part in drift.parts]
+        elif drift.action == "delete":
+            conflicts = is_only_read or (change is not None and change.action == "create")
+            found += [Drifted(address, span, True, [], conflicts)] if conflicts or everything else []
+        else:
+            wanted: list[Path] = [(name,) for name in arguments] if is_only_read else _changed_paths(change)
+            attributes = [
+                Attribute(each, arguments.get(str(each.path[0] if each.path else "")) or span, conflicts)
+                for each in differences(drift.before, drift.after)
+                if (conflicts := any(_overlap(each.path, path) for path in wanted)) or everything
+            ]
+            if attributes:
+                found.append(Drifted(address, span, False, attributes, any(each.conflicts for each in attributes)))
     return found
 
 
@@ -93,15 +109,14 @@ def _overlap(first: Path, second: Path) -> bool:
     return first[: len(second)] == second[: len(first)]
 
 
-def _written_at(configuration: Configuration, address: Address, path: Path) -> Span | None:
-    """The argument or nested block that the path starts in, if the resource's block has it."""
+def _written_at(configuration: Configuration, address: Address) -> tuple[Span | None, dict[str, Span | None]]:
+    """Where the object is declared, and its arguments and nested blocks, each with its own place if it has one."""
     config = configuration.find(module_path(address.module))
     resource = config.module.resources.get(address.local_name) if config else None
-    if config is None or resource is None or config.module.show or not path:
-        return None
-    with suppress(BermError):
-        content = resource.body.content({})
-        if attribute := content.attributes.get(str(path[0])):
-            return attribute.span
-        return next((block.span for block in content.blocks if block.type == path[0]), None)
-    return None
+    if config is None or resource is None:
+        return None, {}
+    content = resource.body.content({})
+    places = {block.type: block.span for block in reversed(content.blocks)}
+    places |= {name: attribute.span for name, attribute in content.attributes.items()}
+    span = (resource.instance_span and resource.instance_span(address.key)) or resource.span
+    return span, {name: None if config.module.show else place for name, place in places.items()}

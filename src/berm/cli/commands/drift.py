@@ -8,7 +8,7 @@ from berm.cli.flags import Flag
 from berm.cli.planning import TARGETING, plan_options
 from berm.cli.shared_flags import INPUT, PARALLELISM, READING_STATE
 from berm.diagnostics import BermError, error
-from berm.reconcile.drift import find_drift, find_unchecked
+from berm.reconcile.drift import find_drift, find_unchecked, plan_by_reading
 from berm.reconcile.drift_report import drift_json, render_drift
 
 OPERANDS = ""
@@ -34,7 +34,7 @@ def run(call: Call) -> int:
 
 def _report(call: Call) -> int:
     workspace = call.workspace(quiet=True, lock=False)
-    plan = workspace.plan(plan_options(call))
+    plan = plan_by_reading(workspace, plan_options(call))
     if plan.errored:
         raise BermError(*plan.diagnostics)
     if not plan.base.lineage:
