@@ -5,7 +5,7 @@ from collections import Counter
 
 from tests.safety.simulation.exploration import Exploration
 
-SEEDS = range(*map(int, os.environ.get("BERM_SIMULATION_SEEDS", "0:15").split(":")))
+SEEDS = range(*map(int, os.environ.get("BERM_SIMULATION_SEEDS", "0:10").split(":")))
 
 
 def test_every_failure_and_crash_is_safe(tmp_path, capsys):

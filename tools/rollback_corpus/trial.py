@@ -13,7 +13,8 @@ EDITS = {
     "values": r"[ ]*(?:description|value|default|content|[A-Z]\w*)",
     "names": r"[ ]{0,2}name",
 }
-_FIXED = r'(?!default"|[a-z]{2}-[a-z]+-\d")'
+_FIXED = r'(?!default"|arn:|[a-z]{2}-[a-z]+-\d")'
+_COMMENT = re.compile(r"^/\*.*?\*/", re.MULTILINE | re.DOTALL)
 _QUOTED = 240
 _BLOCK = re.compile(r'^(?:module "([\w-]+)"|resource "(\w+)" "([\w-]+)")', re.MULTILINE)
 
@@ -42,7 +43,7 @@ def run_trial(berm, tofu, arguments, edit):
 
     pattern = re.compile(rf'^({EDITS[edit]} *= *"{_FIXED}.*)"(,?)$', re.MULTILINE)
     berm.write({name: pattern.sub(r'\1-b"\2', text) for name, text in files.items()})
-    blocks = (found for text in files.values() for found in _BLOCK.findall(text))
+    blocks = (found for text in files.values() for found in _BLOCK.findall(_COMMENT.sub("", text)))
     addresses = [f"module.{module}" if module else f"{type_name}.{name}" for module, type_name, name in blocks]
     berm.write({"failing_last.tf": failing_last(addresses)})
     process = berm.apply("-allow-data-loss", *arguments, status=1)
