@@ -49,9 +49,12 @@ class _Record(Struct):
 
 def configured(directory: Directory) -> BackendSettings | None:
     """What the `backend` block or `berm.toml` says, if there is one."""
-    block = directory.module.backend
+    block = directory.state_module.backend
     if config := dict(directory.settings.backend):
         name = config.pop("type", None)
+        if block and "backend" in directory.options.settings:
+            detail = "Whatever runs this configuration keeps its state, as the operator does. Remove the block."
+            raise error("Backend block not allowed", detail, block.span)
         if block or not isinstance(name, str):
             detail = (
                 "A backend block names one too. Keep one of the two." if block else 'It needs a type, such as "s3".'
