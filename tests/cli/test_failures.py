@@ -100,3 +100,7 @@ def test_a_stale_saved_plan(applied):
     applied.plan("-out=plan")
     applied("taint", "terraform_data.a")
     assert "Saved plan is stale" in refused(applied, "apply", "plan")
+
+
+def test_a_plan_is_not_saved_over_a_state(applied):
+    assert "terraform.tfstate is a state file" in refused(applied, "plan", "-no-color", "-out=terraform.tfstate")

@@ -39,7 +39,8 @@ class Call:
     def view(self) -> View:
         from berm.cli.views import TextView
 
-        return TextView(self.terminal, self.flags.get("concise", False), self.flags.get("compact-warnings", False))
+        switches = (self.flags.get(name, False) for name in ("concise", "compact-warnings", "show-sensitive"))
+        return TextView(self.terminal, *switches)
 
     def stream_json(self) -> None:
         """If `-json` was given, make everything from here on, errors included, a stream of JSON messages."""

@@ -1,6 +1,6 @@
 """The flags that several commands have. `Call.workspace` is what acts on them."""
 
-from berm.cli.flags import Flag, duration, positive, refused
+from berm.cli.flags import Flag, duration, positive
 
 EVERYWHERE = (
     Flag("-no-color", "Write no colour codes."),
@@ -36,7 +36,7 @@ LOCK_TIMEOUT = Flag("-lock-timeout=DURATION", "Wait this long for the lock, such
 LOCKING = (Flag("-lock=false", "Do not lock the state. Dangerous if others may use it meanwhile."), LOCK_TIMEOUT)
 INPUT = Flag("-input=false", "Never ask a question; fail instead.")
 PARALLELISM = Flag("-parallelism=N", "Make at most N provider calls at once (default 10).", positive, default=10)
-SHOW_SENSITIVE = refused("-show-sensitive", 'Berm prints no secret in a plan or an object. Use "berm show -json".')
+SHOW_SENSITIVE = Flag("-show-sensitive", "Show sensitive values.")
 TEST_DIRECTORY = Flag("-test-directory=DIR", 'Also look for test files here (default "tests").', default="tests")
 STATE = Flag("-state=FILE", "With local state: read this file.")
 STATE_OUT = Flag("-state-out=FILE", "With local state: write this file instead of the one that was read.")

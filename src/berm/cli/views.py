@@ -38,9 +38,10 @@ class View(Protocol):
 
 
 class TextView:
-    def __init__(self, terminal: Terminal, concise: bool, compact_warnings: bool) -> None:
+    def __init__(self, terminal: Terminal, concise: bool, compact_warnings: bool, reveal: bool = False) -> None:
         self._terminal = terminal
         self._concise = concise
+        self._reveal = reveal
         self._compact_warnings = compact_warnings
         self._progress: Progress | None = None
 
@@ -78,10 +79,11 @@ class TextView:
             terminal.write_error(render_diagnostics(errors, color=terminal.error_color))
 
     def plan(self, plan: Plan, workspace: Workspace) -> None:
-        from berm.report.plan_text import render_plan
+        from berm.report.plan_text import render_plan, revealed
 
         schemas = workspace.schemas(plan.base)
-        self._terminal.write(render_plan(plan, schemas, color=self._terminal.color, concise=self._concise))
+        shown = revealed(plan) if self._reveal else plan
+        self._terminal.write(render_plan(shown, schemas, color=self._terminal.color, concise=self._concise))
 
     def summary(self, summary: Summary, operation: Operation) -> None:
         self.success(f"\n{summary.line(operation)}")
@@ -91,7 +93,7 @@ class TextView:
             from berm.report.state_views import render_outputs
 
             self.success("\nOutputs:\n")
-            self._terminal.write(render_outputs(outputs))
+            self._terminal.write(render_outputs(outputs, self._reveal))
 
     def undone(self, undone: Sequence[Undone]) -> None:
         from berm.report.undo_text import render_undone

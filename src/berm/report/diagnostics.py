@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterable, Iterator
 from functools import lru_cache
 from typing import Any
@@ -17,6 +18,10 @@ _MAX_QUOTED_LINES = 6
 _MAX_LINE_LENGTH = 160
 _MAX_ADDRESSES = 3
 _BOX_WIDTH = 78
+_CREDENTIALS = (
+    r'(?i)(?:passphrase|password|secret|secret_key|token)"?[ \t]*[=:][ \t]*"((?:[^"\\\n$%]|\\.|[$%](?!\{))++)(?![$%])'
+    r'|://[^/:@"\s]*:([^/@"\s{]+)@'
+)
 
 
 def render_diagnostics(diagnostics: Iterable[Diagnostic], *, color: bool, compact_warnings: bool = False) -> str:
@@ -43,7 +48,7 @@ def diagnostic_json(diagnostic: Diagnostic) -> dict[str, Any]:
         source = span.source
         first, last = _line_range(span)
         offset = source.line_start(first)
-        code = source.text[offset : source.line_start(last)] + source.line(last)
+        code = _starred(source.text[offset : source.line_start(last)] + source.line(last))
         data["range"] = {
             "filename": source.name,
             "start": _position(source, span.start),
@@ -133,7 +138,7 @@ def _place(item: Diagnostic, addresses: list[str], colors: Palette) -> Iterator[
 def _quoted(span: Span, colors: Palette) -> Iterator[str]:
     first, last = _line_range(span)
     for number in range(first, min(last + 1, first + _MAX_QUOTED_LINES)):
-        line, offset = span.source.line(number), span.source.line_start(number)
+        line, offset = _starred(span.source.line(number)), span.source.line_start(number)
         start, end = max(span.start - offset, 0), span.end - offset
         left, marked, right = line[:start], line[start:end], line[end:]
         if len(line) > _MAX_LINE_LENGTH:
@@ -146,6 +151,16 @@ def _quoted(span: Span, colors: Palette) -> Iterator[str]:
             yield _blanked(left, " ") + (_blanked(marked, "^") or "^")
     if last - first >= _MAX_QUOTED_LINES:
         yield f"      ... ({counted(last - first + 1 - _MAX_QUOTED_LINES, 'more line')})"
+
+
+def _starred(code: str) -> str:
+    """Errors end up in logs that more people read than the source, so credentials written there are not quoted."""
+
+    def star(found: re.Match[str]) -> str:
+        start, end = found.span(found.lastindex or 0)
+        return code[found.start() : start] + "*" * (end - start) + code[end : found.end()]
+
+    return re.sub(_CREDENTIALS, star, code)
 
 
 def _blanked(text: str, filler: str) -> str:

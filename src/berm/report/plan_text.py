@@ -3,9 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from typing import TypeVar
+
+from msgspec.structs import replace
 
 from berm.model.addresses import Address
-from berm.model.plans import REPLACEMENTS, Change, Invocation, OutputChange, Plan, Unchecked
+from berm.model.plans import REPLACEMENTS, Change, Invocation, OutputChange, Part, Plan, Unchecked
 from berm.model.schemas import Schemas
 from berm.report.change_text import ChangeWriter, outcome
 from berm.report.concise import concise_lines
@@ -16,9 +19,10 @@ from berm.report.summary import is_shown, summarize
 from berm.report.value_diff import sign_of
 from berm.report.value_text import key_labels
 from berm.values.core import SENSITIVE, Value, is_null
-from berm.values.marks import mark
+from berm.values.marks import bare, mark
 from berm.values.types import DYNAMIC
 
+_Sides = TypeVar("_Sides", Change, Part)
 _LEGEND = {
     "create": "create",
     "update": "update in-place",
@@ -51,6 +55,22 @@ _PARTLY_CHECKED = (
 def render_plan(plan: Plan, schemas: Schemas, *, color: bool, concise: bool = False) -> str:
     """Starts with an empty line and ends with a newline. The plan's diagnostics are the caller's to show."""
     return "\n" + "\n".join(_paragraphs(plan, ChangeWriter(schemas, color), concise))
+
+
+def revealed(plan: Plan) -> Plan:
+    """A copy to render with its sensitive values in the clear."""
+
+    def unmasked(each: _Sides) -> _Sides:
+        return replace(each, before=bare(each.before, SENSITIVE), after=bare(each.after, SENSITIVE))
+
+    def with_parts(change: Change) -> Change:
+        return replace(unmasked(change), parts=tuple(map(unmasked, change.parts)))
+
+    outputs = {
+        name: replace(each, before_sensitive=False, after_sensitive=False) for name, each in plan.outputs.items()
+    }
+    changes, drift = list(map(with_parts, plan.changes)), list(map(with_parts, plan.drift))
+    return replace(plan, changes=changes, drift=drift, outputs=outputs)
 
 
 def _paragraphs(plan: Plan, writer: ChangeWriter, concise: bool) -> Iterator[str]:

@@ -19,7 +19,7 @@ from berm.report.value_text import ValueWriter
 from berm.values.convert import convert
 from berm.values.core import SENSITIVE, BadValue, is_null, type_of
 from berm.values.json_codec import to_json
-from berm.values.marks import mark
+from berm.values.marks import bare, mark
 from berm.values.types import DYNAMIC, STRING
 
 
@@ -36,27 +36,28 @@ def state_json(state: State, schemas: Schemas) -> bytes:
     return msgspec.json.encode(document) + b"\n"
 
 
-def render_state(state: State, schemas: Schemas, color: bool) -> str:
+def render_state(state: State, schemas: Schemas, color: bool, reveal: bool = False) -> str:
     writer = ValueWriter(color, signed=False)
     addresses = sorted(state.objects, key=Address.sort_key)
-    parts = [_object(address, state.objects[address], schemas, writer) for address in addresses]
+    parts = [_object(address, state.objects[address], schemas, writer, reveal) for address in addresses]
+    hidden = 0 if reveal else SENSITIVE
     if state.outputs:
         lines = [
-            f"{printable(name)} = {writer.value(mark(each.value, SENSITIVE * each.sensitive), ' ', '', DYNAMIC)}\n"
+            f"{printable(name)} = {writer.value(mark(each.value, hidden * each.sensitive), ' ', '', DYNAMIC)}\n"
             for name, each in sorted(state.outputs.items())
         ]
         parts.append(f"{chr(10) if parts else ''}Outputs:\n\n{''.join(lines)}")
     return "\n".join(parts) or "The state file is empty. No resources are represented.\n"
 
 
-def render_object(address: Address, stored: StoredObject, schemas: Schemas, color: bool) -> str:
-    return _object(address, stored, schemas, ValueWriter(color, signed=False))
+def render_object(address: Address, stored: StoredObject, schemas: Schemas, color: bool, reveal: bool = False) -> str:
+    return _object(address, stored, schemas, ValueWriter(color, signed=False), reveal)
 
 
-def render_outputs(outputs: Mapping[str, StoredOutput]) -> str:
-    """`name = value` for each, with the sensitive ones masked."""
+def render_outputs(outputs: Mapping[str, StoredOutput], reveal: bool = False) -> str:
+    """`name = value` for each, with the sensitive ones masked unless `reveal`."""
     return "".join(
-        f"{printable(name)} = {'<sensitive>' if output.sensitive else _shown(output)}\n"
+        f"{printable(name)} = {'<sensitive>' if output.sensitive and not reveal else _shown(output)}\n"
         for name, output in sorted(outputs.items())
     )
 
@@ -93,9 +94,10 @@ def _shown(output: StoredOutput) -> str:
     return "\n".join(printable_lines(show_value(output.value)))
 
 
-def _object(address: Address, stored: StoredObject, schemas: Schemas, writer: ValueWriter) -> str:
+def _object(address: Address, stored: StoredObject, schemas: Schemas, writer: ValueWriter, reveal: bool) -> str:
     schema = schema_of(schemas, stored.provider, address)
-    body = writer.block(stored_value(address, stored, schema), " ", "", schema.block)
+    value = stored_value(address, stored, schema)
+    body = writer.block(bare(value) if reveal else value, " ", "", schema.block)
     status = f" (deposed object {printable(address.deposed)})" if address.deposed else " (tainted)" * stored.tainted
     keyword = "resource" if address.mode == "managed" else address.mode
     heading = f"{writer.colors.bold}# {printable(address.instance)}:{writer.colors.reset}{status}"

@@ -14,7 +14,7 @@ from berm.install.layout import LOCK_FILE
 from berm.install.lock_file import read_locks
 from berm.model.plans import Plan
 from berm.store.encryption.cipher import Cipher, is_sealed
-from berm.store.files import reporting, write_file
+from berm.store.files import read_file, reporting, write_file
 from berm.store.statefile import read_stamp, without_bom
 from berm.values.core import BadValue, Value
 from berm.values.equality import same
@@ -75,6 +75,8 @@ def save(path: Path, plan: Plan, storage: Storage) -> None:
         # Such as /dev/null, which must not be replaced.
         with reporting("write", path):
             path.write_bytes(data)
+    elif (stamp := read_stamp(read_file(path) or b"")) and stamp.lineage:
+        raise error("Cannot save the plan", f"{directory.shown(path)} is a state file. Choose another name.")
     else:
         write_file(path.resolve(), data)
 

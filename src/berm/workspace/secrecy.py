@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 
 from msgspec.structs import replace
 
-from berm.diagnostics import error
+from berm.diagnostics import Diagnostic, error, warning
 from berm.install.files import explaining, write_atomically
 from berm.model.plans import Plan
 from berm.store.encryption.cipher import Cipher
@@ -21,7 +21,7 @@ _CHOICES = (
     f"  plaintext: store secrets as Terraform does, and record that in {SETTINGS_FILE}."
 )
 _ADVICE = (
-    "Nothing was changed. Choose one:\n"
+    "Choose one:\n"
     '  - Encrypt: run "berm state encrypt", set BERM_PASSPHRASE, or add an encryption block.\n'
     f'  - Keep plaintext, as Terraform does: set BERM_SECRETS=plaintext, or secrets = "plaintext" in {SETTINGS_FILE}.'
 )
@@ -36,10 +36,7 @@ def settle(storage: Storage, cipher: Cipher, find: Callable[[], Sequence[str]], 
     places = find() if is_undecided(storage, cipher) else ()
     if not places:
         return
-    lines = [f"  - {place}" for place in places[:_NAMED]]
-    if len(places) > _NAMED:
-        lines.append(f"  - and {len(places) - _NAMED} more")
-    found = "\n".join(["No key is configured, and these new secrets would be stored in plaintext:", *lines])
+    found = _listed(places)
     interface, answer = storage.directory.interface, ""
     if interface.ask and interface.is_attended:
         try:
@@ -51,7 +48,23 @@ def settle(storage: Storage, cipher: Cipher, find: Callable[[], Sequence[str]], 
     elif answer == "plaintext":
         _record_plaintext(storage)
     else:
-        raise error("New secrets would be stored in plaintext", f"{found}\n{_ADVICE}")
+        raise error("New secrets would be stored in plaintext", f"{found}\nNothing was changed. {_ADVICE}")
+
+
+def forewarn(storage: Storage, find: Callable[[], Sequence[str]]) -> list[Diagnostic]:
+    """For a plan: what `settle` will stop its apply for."""
+    places = find() if is_undecided(storage, storage.encryption.state) else ()
+    if not places:
+        return []
+    detail = f"{_listed(places)}\nAn apply asks how to store them, or stops if nobody can answer. {_ADVICE}"
+    return [warning("Applying this plan needs a choice about secrets", detail)]
+
+
+def _listed(places: Sequence[str]) -> str:
+    lines = [f"  - {place}" for place in places[:_NAMED]]
+    if len(places) > _NAMED:
+        lines.append(f"  - and {len(places) - _NAMED} more")
+    return "\n".join(["No key is configured, and these new secrets would be stored in plaintext:", *lines])
 
 
 def _make_key(storage: Storage, plan: Plan | None) -> None:

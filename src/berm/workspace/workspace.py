@@ -260,6 +260,13 @@ class Workspace:
         elif plan.has_changes and not approve(plan):
             raise Declined(Diagnostic("Not approved", "This plan was not applied."))
 
+    def secrets_warnings(self, plan: Plan) -> list[Diagnostic]:
+        """Whether the rule on secrets will hold up the apply of a plan that was just made."""
+        if plan.errored or plan.outline or not plan.has_changes:
+            return []
+        self.schemas(plan.prior)
+        return secrecy.forewarn(self.storage, lambda: self.runner.engine.new_secrets(plan.base).in_apply(plan))
+
     def save_plan(self, plan: Plan, path: PathLike) -> None:
         from berm.workspace.saved_plan import save
 

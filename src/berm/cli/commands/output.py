@@ -2,16 +2,15 @@
 
 from berm.cli.call import Call
 from berm.cli.flags import Flag
-from berm.cli.shared_flags import READING_STATE
+from berm.cli.shared_flags import READING_STATE, SHOW_SENSITIVE
 from berm.diagnostics import did_you_mean, error, warning
-from berm.model.state import StoredOutput
 from berm.report import state_views
 
 OPERANDS = "[NAME]"
 FLAGS = (
     Flag("-json", "Write JSON, with sensitive values in the clear."),
     Flag("-raw", "Write one string, number or bool exactly, with no quotes or newline."),
-    Flag("-show-sensitive", "Show sensitive values."),
+    SHOW_SENSITIVE,
     *READING_STATE,
 )
 
@@ -36,7 +35,5 @@ def run(call: Call) -> int:
     elif not outputs:
         call.view.diagnostics([warning("No outputs found", "The state has none. Declare an output, and apply.")])
     else:
-        if call.flags["show-sensitive"]:
-            outputs = {name: StoredOutput(output.value) for name, output in outputs.items()}
-        write(state_views.render_outputs(outputs))
+        write(state_views.render_outputs(outputs, call.flags["show-sensitive"]))
     return 0

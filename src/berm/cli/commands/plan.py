@@ -36,7 +36,7 @@ def run(call: Call) -> int:
         workspace.save_plan(plan, out)
     has_generated = generated and _generate(plan, workspace, generated)
     call.view.plan(plan, workspace)
-    call.view.diagnostics(plan.diagnostics)
+    call.view.diagnostics([*plan.diagnostics, *workspace.secrets_warnings(plan)])
     if has_generated:
         call.view.say(f"\nThe generated configuration is in {generated}. Review it before you apply.")
     if plan.errored:

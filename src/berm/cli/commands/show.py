@@ -37,7 +37,8 @@ def run(call: Call) -> int:
     if flags["json"]:
         terminal.write(state_json(shown, schemas))
     else:
-        terminal.write(render_state(shown, schemas, terminal.color) if shown.lineage else "No state.\n")
+        reveal = flags["show-sensitive"]
+        terminal.write(render_state(shown, schemas, terminal.color, reveal) if shown.lineage else "No state.\n")
     return 0
 
 

@@ -19,5 +19,5 @@ def run(call: Call) -> int:
     if stored is None:
         raise surgery.absent(state, address)
     schemas = workspace.schemas(State(objects={address: stored}))
-    call.terminal.write(render_object(address, stored, schemas, call.terminal.color))
+    call.terminal.write(render_object(address, stored, schemas, call.terminal.color, call.flags["show-sensitive"]))
     return 0
