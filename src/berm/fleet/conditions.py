@@ -7,7 +7,7 @@ from decimal import Decimal
 from typing import Any
 
 from msgspec import Struct
-from msgspec.msgpack import Ext
+from msgspec.msgpack import Ext, encode
 from msgspec.structs import replace
 
 from berm.diagnostics import BermError, SourceFile, did_you_mean, error
@@ -45,12 +45,19 @@ class _Slot(Struct, frozen=True):
 class Condition:
     def __init__(self, text: str) -> None:
         self._slots: list[_Slot] = []
+        self._verdicts: dict[bytes, Verdict] = {}
         compiler = Compiler(plain_names=True)
         node = self._rewritten(parse_expression(SourceFile("<-where>", text)), frozenset(), None)
         self._compiled = compiler.finish(compiler.compile(node))
 
     def judge(self, resource: Resource, instance: dict[str, Plain]) -> Verdict:
         found = [look_up(resource, instance, slot.path) for slot in self._slots]
+        key = encode(found)
+        if key not in self._verdicts:
+            self._verdicts[key] = self._evaluate(found)
+        return self._verdicts[key]
+
+    def _evaluate(self, found: list[Plain]) -> Verdict:
         shown = {slot.text: value for slot, value in zip(self._slots, found, strict=True)}
         values = {str(at): _typed(value, self._slots[at].compared_with) for at, value in enumerate(found)}
         try:

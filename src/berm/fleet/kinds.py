@@ -66,6 +66,9 @@ class Selector:
         if not all(words):
             raise error("Invalid query", "Give a type, kind or address, such as aws_s3_bucket or bucket.")
         patterns = [_expanded(each) for word in words for each in _KINDS.get(word, word).split()]
+        # The operator's kind for a Terraform type.
+        own = [each for word in words for each in _KINDS.get(word, "").split() if each.isidentifier()]
+        patterns += [f"resources.berm.dev/{each.title().replace('_', '')}" for each in own]
         self._type = re.compile("|".join(map(_type_pattern, patterns)))
         self._address = re.compile("|".join(rf"(?:.*\.module\.[^.]*\.|module\.[^.]*\.)?{_glob(w)}" for w in words))
         self._names = {word for word in words if word not in _KINDS and "*" not in word}

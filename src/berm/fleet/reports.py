@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator, Sequence
+from functools import cache
 from typing import TYPE_CHECKING, Any
 
 import msgspec
@@ -25,7 +26,7 @@ _USAGES = ("tools", "providers", "locked_providers", "modules", "backends", "cha
 
 class Reports:
     def __init__(self, fleet: Fleet) -> None:
-        self._show = fleet.show
+        self._show = cache(fleet.show)
 
     def matches(self, matches: Sequence[Match]) -> str:
         return _lines(line for match in matches if match.is_certain for line in self._match(match))

@@ -9,6 +9,7 @@ from collections.abc import Iterable, Sequence
 from itertools import chain
 
 from msgspec import Struct
+from msgspec.msgpack import decode, encode
 
 from berm.diagnostics import error
 from berm.fleet import cache
@@ -120,12 +121,17 @@ def _read_in_workers(tasks: list[list[tuple[str, str]]], workers: int) -> list[R
     from concurrent.futures.process import BrokenProcessPool, ProcessPoolExecutor
     from multiprocessing import get_context
 
-    from berm.fleet.readers.directory import read_directories
-
     pool = ProcessPoolExecutor(workers, get_context("fork"), signal.signal, (signal.SIGINT, signal.SIG_IGN))
     try:
-        return list(chain.from_iterable(pool.map(read_directories, tasks)))
+        return [each for packed in pool.map(_read_packed, tasks) for each in decode(packed, type=list[Reading])]
     except BrokenProcessPool:
         raise error("A reader was killed", "It probably ran out of memory. Search fewer directories.") from None
     finally:
         pool.shutdown(cancel_futures=True)
+
+
+def _read_packed(directories: list[tuple[str, str]]) -> bytes:
+    """Pickling the records would take many times as long."""
+    from berm.fleet.readers.directory import read_directories
+
+    return encode(read_directories(directories))

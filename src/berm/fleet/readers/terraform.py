@@ -7,7 +7,7 @@ from decimal import Decimal
 
 from berm.diagnostics import BermError
 from berm.fleet.readers.modules import NESTED, Declared, StaticModule, is_local, without_credentials
-from berm.fleet.readers.scopes import MAX_DEPTH, Bound, Scope, Targets
+from berm.fleet.readers.scopes import Bound, Scope, Targets
 from berm.fleet.records import SECRET, Gap, Plain, Reading, Resource, Use, unresolved
 from berm.hcl import static
 from berm.hcl.ast import Block, Content, Expression, Literal
@@ -64,8 +64,7 @@ def _why_unfollowed(scope: Scope, call: Declared) -> str:
         return f"The source of module.{call.name} is not known"
     if not is_local(source):
         return f"The module {without_credentials(source)} is not local"
-    limits = f"{MAX_DEPTH} levels or {MAX_MODULE_INSTANCES} module instances"
-    return f"The module {source} is missing, is not Terraform, calls itself, or lies beyond {limits}"
+    return f"The call of {source} was not followed: it is missing, of another format, circular, or one of too many"
 
 
 def _resource(scope: Scope, key: str, declared: Declared, via: tuple[tuple[str, int], ...], note: str) -> Resource:
