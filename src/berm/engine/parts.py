@@ -10,7 +10,7 @@ from berm.diagnostics import error
 from berm.engine.contract import fits
 from berm.engine.instances import SHORTEST_MASKED, secret_texts
 from berm.model.declarations import Resource
-from berm.model.plans import REPLACEMENTS, Change, Part
+from berm.model.plans import REPLACEMENTS, UNFORESEEN, Change, Part
 from berm.values.core import Path, Value
 from berm.values.marks import bare, mark_paths
 
@@ -47,6 +47,8 @@ def check_parts(planned: Change, final: Change) -> None:
     shown = {part.name: part for part in planned.parts if part.action not in gone}
     now = {part.name: part for part in final.parts}
     differing = [name for name, part in now.items() if name not in shown or not _is_covered(part, shown[name])]
+    if UNFORESEEN in shown:
+        differing = [name for name in differing if name in shown or not _is_harmless(now[name])]
     differing += [name for name, part in shown.items() if part.certain and name not in now]
     if differing:
         detail = (
@@ -54,6 +56,10 @@ def check_parts(planned: Change, final: Change) -> None:
             f"so {planned.address} was left as it is. Plan again."
         )
         raise error("The change differs from the plan", detail)
+
+
+def _is_harmless(part: Part) -> bool:
+    return part.action in ("create", "update") and not part.importing
 
 
 def _is_covered(part: Part, shown: Part) -> bool:

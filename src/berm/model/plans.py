@@ -47,6 +47,10 @@ class Importing(Struct, frozen=True):
     """There is no resource block yet: `Change.before` is what to write one from."""
 
 
+UNFORESEEN = "(resources not known yet)"
+"""The name of an uncertain part that stands for creates and updates which the platform cannot foretell."""
+
+
 class Part(Struct, frozen=True, kw_only=True):
     """One resource inside an object that its platform changes as a whole, such as a CloudFormation or ARM stack.
 

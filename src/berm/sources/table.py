@@ -47,11 +47,13 @@ PLANS_FILE = "berm.plans.yaml"
 
 FORMATS: tuple[Format, ...] = (
     # The first that accepts wins, so those that go by one telling name come before those that go by a suffix.
+    Format("python", ("stack.py",)),
     Format("runbooks.package", ("operator.yaml",)),
     Format("kubernetes.helm", ("Chart.yaml", "*.tgz"), scheme="helm"),
     Format("kubernetes.kustomize", ("kustomization.yaml", "kustomization.yml", "Kustomization")),
     Format("kubernetes.jsonnet", ("*.jsonnet", "app.yaml")),
     Format("cloudformation.cdk", ("cdk.json", "manifest.json")),
+    Format("arm.recognition", ("*.bicep", "*.json")),
     Format("cloudformation.recognition", ("*.yaml", "*.yml", "*.json", "*.template")),
     Format("kubernetes.manifests", ("*.yaml", "*.yml", "*.json")),
 )
@@ -92,11 +94,18 @@ class Site(Struct, frozen=True, kw_only=True):
         return self.was_read[name]
 
 
+class Generated(Struct, frozen=True):
+    """What `load` returns in place of a `Module` if the format is a program that writes HCL."""
+
+    program: SourceFile
+    hcl: SourceFile
+
+
 def has_scheme(source: str) -> bool:
     return "::" in source and any(each.scheme == source.partition("::")[0] for each in FORMATS)
 
 
-def load_other(path: str, names: Sequence[str], *, is_root: bool, host: Host, files: Files) -> Module | None:
+def load_other(path: str, names: Sequence[str], *, is_root: bool, host: Host, files: Files) -> Module | Generated | None:
     """None if no format knows what is there."""
     visible = [name for name in names if name == path or not posixpath.basename(name).startswith(".")]
     visible = [name for name in visible if posixpath.basename(name) != PLANS_FILE]

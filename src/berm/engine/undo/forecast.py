@@ -36,7 +36,7 @@ def planned_effects(program: Program, schemas: Schemas, plan: Plan) -> dict[Addr
                 write_only=bool(change.write_only_paths) or _had_write_only(schemas, change),
                 imported=change.importing is not None,
                 stage=change.stage,
-                pet_parts=any(part.pet and (part.action == "create" or part.loses_data) for part in change.parts),
+                pet_parts=any(p.importing or p.loses_data or (p.pet and p.action == "create") for p in change.parts),
             )
     return effects
 

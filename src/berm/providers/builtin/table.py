@@ -28,6 +28,7 @@ class Builtin(Struct, frozen=True):
 BUILTINS = {
     "terraform": Builtin("builtin.terraform", "TerraformProvider"),
     "cloudformation": Builtin("cloudformation.provider", "CloudFormationProvider"),
+    "arm": Builtin("arm.provider", "ArmProvider"),
     "k8s": Builtin("kubernetes.provider", "KubernetesProvider", self_paced=("k8s_object",)),
 }
 

@@ -2,27 +2,17 @@
 
 from __future__ import annotations
 
-import subprocess
 from collections.abc import Sequence
 
 from berm.diagnostics import SourceFile, Span, error
 from berm.model.host import Host
-
-_SECONDS = 600
+from berm.sources.programs import finished
 
 
 def run_program(host: Host, arguments: Sequence[str], span: Span, given: bytes = b"") -> SourceFile:
     """What it prints, in the root module's directory. Values go in `given`, where no other process can see them."""
     name = arguments[0]
-    try:
-        done = subprocess.run(
-            arguments, cwd=host.root, env=host.environment, input=given, capture_output=True, timeout=_SECONDS
-        )
-    except FileNotFoundError:
-        raise error(f"{name} is not installed", f'This source needs the program "{name}" on the PATH.', span) from None
-    except (OSError, ValueError, subprocess.TimeoutExpired) as cause:
-        reason = f"it took over {_SECONDS} seconds" if isinstance(cause, subprocess.TimeoutExpired) else cause
-        raise error(f"{name} failed", f"It could not be run: {reason}.", span) from None
+    done = finished(host, arguments, span, given)
     if done.returncode:
         lines = done.stderr.decode(errors="replace").strip().splitlines()
         said = "\n".join(

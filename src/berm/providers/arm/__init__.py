@@ -1,0 +1,1 @@
+"""Azure deployment stacks, planned with what-if."""

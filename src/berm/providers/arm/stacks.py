@@ -1,0 +1,266 @@
+"""Reads, plans and changes deployment stacks. Every method blocks, and raises `BermError`."""
+
+from __future__ import annotations
+
+import json
+import re
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from threading import Event
+from typing import Any
+
+from msgspec.structs import replace
+
+from berm.diagnostics import BermError, Diagnostic, error
+from berm.model.plans import Part
+from berm.model.providers import ProviderLost, Remote, Reply
+from berm.providers.arm.failures import explained
+from berm.providers.arm.schema import BLOCK, Stack, updated
+from berm.providers.arm.service import Refused, Service, sign_in
+from berm.providers.arm.what_if import WhatIf, held_by, removal, unforeseen
+from berm.values.core import Object, Value, is_wholly_known
+from berm.values.types import Null
+
+_GONE = Reply(Remote(BLOCK.type.null))
+_ID = r"(?i)/subscriptions/([^/]+)(?:/resourceGroups/([^/]+))?/providers/Microsoft.Resources/deploymentStacks/([^/]+)"
+_PLACE = ("subscription_id", "resource_group", "name")
+_REQUEST = (*_PLACE, "location", "parameters", "secret_parameters", "vault_references")
+_SHORTEST_SOUGHT = 4
+
+
+class Stacks:
+    def __init__(self, environment: Mapping[str, str], stopping: Event) -> None:
+        self._environment = environment
+        self._stopping = stopping
+        self._credential = sign_in(environment)
+        self._refreshes: dict[str, tuple[dict[str, Any], dict[str, Any]]] = {}
+        """By stack, what a refresh asked what-if and its answer, which the plan that follows may use once."""
+        self._met: set[str] = set()
+        """The stacks that plans found to exist already."""
+
+    def _service(self, stack: Stack) -> Service:
+        return Service(stack, self._credential, self._environment, self._stopping)
+
+    def locate(self, import_id: str) -> Reply:
+        if not (found := re.fullmatch(_ID, import_id)):
+            form = "/subscriptions/ID/resourceGroups/GROUP/providers/Microsoft.Resources/deploymentStacks/NAME"
+            raise error("Invalid import id", f"A stack is imported by its resource id: {form}")
+        return Reply(Remote(updated(BLOCK.empty, **dict(zip(_PLACE, found.groups(), strict=True)))))
+
+    def read(self, stored: Stack) -> Reply:
+        if not (live := self._service(stored).find()):
+            return _GONE
+        if live["properties"].get("correlationId", "") != stored.text("correlation_id") or not stored.text("id"):
+            stored = self._as_deployed(stored, live)
+        stack = Stack(_with_outcome(stored, live))
+        if stack.text("status") != "succeeded":
+            return Reply(Remote(stack.value), unchecked=[("", "its last deployment did not succeed")])
+        try:
+            answer = self._service(stack).what_if()
+        except Refused as failure:  # Its message may quote a secret.
+            return Reply(Remote(stack.value), unchecked=[("", f"what-if failed: {failure.code or 'no reason given'}")])
+        self._refreshes[stack.id] = stack.content, answer
+        parts, unchecked = WhatIf(answer, stack, live).drift()
+        return Reply(Remote(stack.value), parts=parts, unchecked=unchecked)
+
+    def _as_deployed(self, stored: Stack, live: dict[str, Any]) -> Stack:
+        """Something else has deployed the stack. Azure gives back all of that but the secure values."""
+        template = self._service(stored).template() or {}
+        given, secret = live["properties"].get("parameters") or {}, stored.named("secret_parameters")
+        declared = template.get("parameters") or {}
+        plain = {
+            name: each["value"]
+            for name, each in given.items()
+            if each.get("value") is not None and name not in secret
+            if not str(declared.get(name, {}).get("type")).lower().startswith("secure")
+        }
+        is_same = stored.text("template") and template == stored.template
+        value = updated(
+            stored.value,
+            template=stored.text("template") if is_same else json.dumps(template, indent=2),
+            parameters=plain,
+            secret_parameters={name: each for name, each in secret.items() if name in declared},
+            vault_references={name: each["reference"] for name, each in given.items() if each.get("reference")},
+            location=stored.text("location") or (None if stored.text("resource_group") else live.get("location")),
+        )
+        return Stack(value)
+
+    def plan_delete(self, prior: Stack) -> Reply:
+        held = held_by(self._service(prior).find())
+        return replace(_GONE, parts=[removal(held[key], prior) for key in sorted(held)])
+
+    def plan_create(self, config: Value) -> Reply:
+        stack = self._placed(Stack(config))
+        if not _is_known(stack):
+            return _deployment(stack, None, [unforeseen(stack, "some arguments are known only after apply")])
+        service = self._service(stack)
+        if service.find():
+            self._met.add(stack.id)
+            return replace(_deployment(stack, None, []), existing=stack.id)
+        try:
+            return _deployment(stack, None, WhatIf(service.what_if(), stack, None).plan())
+        except Refused as failure:
+            if failure.code != "ResourceGroupNotFound":
+                raise
+        reason = f"the resource group {stack.text('resource_group')} does not exist yet, and must before this step"
+        return _deployment(stack, None, [unforeseen(stack, reason)])
+
+    def plan_update(self, prior: Stack, proposed: Value) -> Reply:
+        stack = Stack(proposed)
+        _check_unmoved(prior, stack)
+        if not _is_known(stack):
+            return _deployment(stack, prior, [unforeseen(stack, "some arguments are known only after apply")])
+        service = self._service(stack)
+        live = service.find()
+        asked, answer = self._refreshes.pop(stack.id, ({}, {}))
+        what_if = WhatIf(answer if asked == stack.content else service.what_if(), stack, live)
+        if stack.id in self._met and not what_if.is_related:
+            detail = (
+                f"A stack named {stack.text('name')} exists, and has no resource in common with this template. "
+                "Choose another name with -stack, or take it over with berm import."
+            )
+            raise error("Stack name is taken", detail)
+        is_settled = live and _status(live) == prior.text("status") == "succeeded"
+        is_same = (
+            stack.content == prior.content and proposed["secret_output_names"] == prior.value["secret_output_names"]
+        )
+        if is_settled and is_same and not what_if.drift()[0]:
+            return Reply(Remote(proposed))
+        return _deployment(stack, prior, what_if.plan())
+
+    def _placed(self, stack: Stack) -> Stack:
+        """With the environment's defaults, which from then on are the stack's own."""
+        if stack.target_scope not in ("resource group", "subscription"):
+            detail = f"Berm deploys to a resource group or a subscription. This template is for a {stack.target_scope}."
+            raise error("Target scope not supported", detail)
+        in_group = stack.target_scope == "resource group"
+        needed, unused = ("resource_group", "location") if in_group else ("location", "resource_group")
+        if type(stack.value[unused]) is not Null:
+            raise error("Invalid stack setting", f"A {stack.target_scope}'s template takes no stack_{unused}.")
+        value = Object(stack.value)
+        for name in ("subscription_id", needed):
+            if type(value[name]) is Null or value[name] == "":
+                value[name] = self._environment.get(f"AZURE_{name.upper()}") or self._environment.get(
+                    f"ARM_{name.upper()}"
+                )
+            if value[name] in (None, ""):
+                detail = f"Set the variable stack_{name}, or AZURE_{name.upper()} in the environment."
+                raise error(f"No {name.replace('_', ' ')} is set", detail)
+        return Stack(value)
+
+    def deploy(self, is_new: bool, stack: Stack) -> Reply:
+        service = self._service(stack)
+        before = service.find()
+        if before and is_new:
+            raise error("Stack already exists", f"{stack.text('name')} was created since the plan. Plan again.")
+        refusal: tuple[Diagnostic, ...] = ()
+        try:
+            service.deploy(before)
+        except Refused as failure:
+            refusal = failure.diagnostics
+        except BermError as failure:
+            raise ProviderLost(*failure.diagnostics) from None
+        live = _outcome(service)
+        if live is None or (refusal and live == before):
+            raise BermError(*refusal or [Diagnostic("Stack is gone", "It was deleted while it was being deployed.")])
+        problems = [] if _status(live) == "succeeded" else _failures(service, stack, live, refusal)
+        # A stack that failed is repaired by deploying again. Tainted, it would be deleted with all that it holds.
+        return Reply(Remote(_with_outcome(stack, live)), problems, authoritative=True)
+
+    def delete(self, prior: Stack) -> Reply:
+        service = self._service(prior)
+        refusal: tuple[Diagnostic, ...] = ()
+        if service.find():
+            try:
+                service.delete()
+            except Refused as failure:
+                refusal = failure.diagnostics
+            except BermError as failure:
+                raise ProviderLost(*failure.diagnostics) from None
+        if live := _outcome(service):
+            return Reply(Remote(_with_outcome(prior, live)), _failures(service, prior, live, refusal))
+        return _GONE
+
+
+def _is_known(stack: Stack) -> bool:
+    return all(is_wholly_known(stack.value[name]) for name in _REQUEST)
+
+
+def _status(live: dict[str, Any]) -> str:
+    return live["properties"]["provisioningState"].lower()
+
+
+def _outcome(service: Service) -> dict[str, Any] | None:
+    try:
+        return service.find()
+    except BermError as failure:
+        raise ProviderLost(*failure.diagnostics) from None
+
+
+def _check_unmoved(prior: Stack, stack: Stack) -> None:
+    """A forgotten option must not delete a stack."""
+    advice = "For a second stack, use another workspace. To replace this one, destroy it first."
+    for name in _PLACE:
+        if stack.text(name) and stack.text(name).lower() != prior.text(name).lower():
+            detail = f'Its {name} is "{prior.text(name)}" in the state and "{stack.text(name)}" in the configuration.'
+            raise error("A stack cannot be renamed or moved", f"{detail} {advice}")
+    if stack.target_scope != ("resource group" if prior.text("resource_group") else "subscription"):
+        raise error("A stack cannot be renamed or moved", f"The template is now for a {stack.target_scope}. {advice}")
+
+
+def _deployment(stack: Stack, prior: Stack | None, parts: list[Part]) -> Reply:
+    value = Object(stack.value)
+    value.update({name: BLOCK.type.attributes[name].unknown for name in ("id", "status", "correlation_id")})
+    value["id"] = prior.value["id"] if prior else value["id"]
+    has_outputs = bool(stack.template.get("outputs"))
+    has_secrets = has_outputs and any(type(value[k]) is not Null for k in ("secret_parameters", "secret_output_names"))
+    for name, is_expected in (("outputs", has_outputs), ("secret_outputs", has_secrets)):
+        value[name] = BLOCK.type.attributes[name].unknown if is_expected else BLOCK.empty[name]
+    return Reply(Remote(value), parts=parts)
+
+
+def _with_outcome(stack: Stack, live: dict[str, Any]) -> Value:
+    """Azure changes the case of an output's name, so the template's spelling is put back."""
+    given = {name.lower(): each.get("value") for name, each in (live["properties"].get("outputs") or {}).items()}
+    found = {name: given[name.lower()] for name in stack.template.get("outputs") or {} if name.lower() in given}
+    secrets = [each for each in _texts(stack.named("secret_parameters")) if len(each) >= _SHORTEST_SOUGHT]
+    hidden = {
+        name: value
+        for name, value in found.items()
+        if stack.is_secret_output(name) or any(secret in text for text in _texts(value) for secret in secrets)
+    }
+    return updated(
+        stack.value,
+        id=stack.text("id") or stack.id,
+        status=_status(live),
+        correlation_id=live["properties"].get("correlationId"),
+        outputs={name: value for name, value in found.items() if name not in hidden},
+        secret_outputs=hidden,
+    )
+
+
+def _texts(plain: Any) -> Iterator[str]:
+    if isinstance(plain, str):
+        yield plain
+    elif isinstance(plain, dict | list):
+        for item in plain.values() if isinstance(plain, dict) else plain:
+            yield from _texts(item)
+
+
+def _failures(
+    service: Service, stack: Stack, live: dict[str, Any], refusal: tuple[Diagnostic, ...]
+) -> list[Diagnostic]:
+    """From the most exact account that Azure has."""
+    properties = live["properties"]
+    faults = [(each.get("id", ""), each.get("error")) for each in properties.get("failedResources") or ()]
+    if not faults and _status(live) != "succeeded" and properties.get("deploymentId"):
+        with suppress(Refused):
+            faults = [
+                (each.get("targetResource", {}).get("id", ""), (each.get("statusMessage") or {}).get("error"))
+                for each in service.operations(properties["deploymentId"])
+            ]
+    found = [each for blamed, fault in faults if fault for each in explained(fault, stack.scope, blamed)]
+    found = found or (explained(properties["error"], stack.scope) if properties.get("error") else list(refusal))
+    return found or [
+        Diagnostic("The stack operation failed", f"Its state is {_status(live)}, and Azure gives no reason.")
+    ]

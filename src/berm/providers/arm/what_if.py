@@ -1,0 +1,150 @@
+"""Turns what-if's answer into the parts of a plan, or into drift.
+
+What-if knows nothing of the stack, which deletes whatever it holds and the template no longer has. So each resource of
+the stack that what-if does not vouch for counts as deleted.
+"""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from msgspec.structs import replace
+
+from berm.model.plans import UNFORESEEN, Part
+from berm.providers.arm.resource_ids import is_pet, part_name, type_of
+from berm.providers.arm.schema import Stack, as_value
+from berm.values.core import ANY_UNKNOWN, NULL, SENSITIVE, Object, Tuple, Value, is_wholly_known
+from berm.values.marks import mark
+
+_REPEATED = ("id", "type", "apiVersion", "resourceGroup")
+_UNEVALUATED = "what-if cannot evaluate it"
+
+
+def held_by(live: Mapping[str, Any] | None) -> dict[str, str]:
+    """A stack's resource ids, by their lower case: Azure spells one id in several ways."""
+    return {each["id"].lower(): each["id"] for each in (live or {}).get("properties", {}).get("resources") or ()}
+
+
+def removal(resource_id: str, stack: Stack) -> Part:
+    part = _part(resource_id, stack, "delete", before=Object(id=resource_id))
+    is_group = part.type == "Microsoft.Resources/resourceGroups"
+    return replace(part, remarks=("with everything in it, even what the stack does not hold",)) if is_group else part
+
+
+def unforeseen(stack: Stack, reason: str) -> Part:
+    """Stands for what what-if cannot tell yet."""
+    text = stack.text("template")
+    types = re.findall(r'"type":\s*"(\w+\.[\w./]+)"', text)
+    pet = "templateLink" in text or any(map(is_pet, types))
+    return Part(name=UNFORESEEN, type="resources", action="create", pet=pet, certain=False, remarks=(reason,))
+
+
+class WhatIf:
+    def __init__(self, answer: Mapping[str, Any], stack: Stack, live: Mapping[str, Any] | None) -> None:
+        self._stack = stack
+        self._held = held_by(live)
+        changes = [each for each in answer.get("changes") or () if each["changeType"] != "Ignore"]
+        self._changes = {each["resourceId"].lower(): each for each in changes if _has_id(each)}
+        self._gaps = [each["message"] for each in answer.get("diagnostics") or () if each["level"] != "Info"]
+        self._gaps += [each.get("unsupportedReason") or _UNEVALUATED for each in changes if not _has_id(each)]
+        self._gaps += ["what-if cannot tell whether some resources are deployed"] * bool(answer.get("potentialChanges"))
+        self._unmentioned = [each for key, each in self._held.items() if key not in self._changes]
+
+    @property
+    def is_related(self) -> bool:
+        """Whether the template has anything in common with the stack."""
+        return not self._held or len(self._unmentioned) < len(self._held)
+
+    def plan(self) -> list[Part]:
+        """For a deployment that is going to happen."""
+        parts = [part for key, change in self._changes.items() if (part := self._planned(key, change))]
+        removals = [removal(each, self._stack) for each in self._unmentioned]
+        if self._gaps:
+            doubt = "unless it is among those that what-if could not work out"
+            removals = [replace(part, certain=False, remarks=(*part.remarks, doubt)) for part in removals]
+            parts.append(unforeseen(self._stack, "; ".join(dict.fromkeys(self._gaps))))
+        if re.search(r"(?i)\b(utcNow|newGuid)\(", self._stack.text("template")):  # No two answers are alike.
+            parts = [replace(part, certain=False) for part in parts]
+        return sorted(parts + removals, key=lambda part: part.name.lower())
+
+    def drift(self) -> tuple[list[Part], list[tuple[str, str]]]:
+        """For the template that is deployed: how the live resources differ, and which could not be compared."""
+        parts = []
+        unchecked = [(part_name(each, self._stack.scope), "what-if did not report on it") for each in self._unmentioned]
+        unchecked += [("", gap) for gap in dict.fromkeys(self._gaps)]
+        for change in self._changes.values():
+            identifier, kind = change["resourceId"], change["changeType"]
+            name = part_name(identifier, self._stack.scope)
+            if kind == "Create":
+                parts.append(_part(identifier, self._stack, "delete", before=_whole(change)))
+            elif kind == "Modify":
+                live, wanted = _sides(change)
+                if open_paths := [path for path, value in wanted.items() if not is_wholly_known(value)]:
+                    unchecked.append((name, f"what-if cannot evaluate {', '.join(open_paths)}"))
+                wanted, live = (Object({k: v for k, v in s.items() if k not in open_paths}) for s in (wanted, live))
+                if live or wanted:
+                    parts.append(_part(identifier, self._stack, "update", before=wanted, after=live))
+            elif kind != "NoChange":
+                unchecked.append((name, change.get("unsupportedReason") or _UNEVALUATED))
+        return parts, unchecked
+
+    def _planned(self, key: str, change: Mapping[str, Any]) -> Part | None:
+        identifier, kind = change["resourceId"], change["changeType"]
+        if kind == "Create":
+            return _part(identifier, self._stack, "create", after=_whole(change))
+        is_taken = key not in self._held
+        if kind not in ("Modify", "NoChange"):
+            reason = change.get("unsupportedReason") or _UNEVALUATED
+            return _part(identifier, self._stack, "update", certain=False, importing=is_taken, remarks=(reason,))
+        before, after = _sides(change)
+        if not (before or after or is_taken):
+            return None
+        remarks = ("it exists already; from now on it is deleted with the stack",) * is_taken
+        action = "update" if before or after else "no-op"
+        return _part(identifier, self._stack, action, before=before, after=after, importing=is_taken, remarks=remarks)
+
+
+def _has_id(change: Mapping[str, Any]) -> bool:
+    return str(change.get("resourceId")).startswith("/")
+
+
+def _part(resource_id: str, stack: Stack, action: Any, **details: Any) -> Part:
+    kind = type_of(resource_id)
+    return Part(name=part_name(resource_id, stack.scope), type=kind, action=action, pet=is_pet(kind), **details)
+
+
+def _whole(change: Mapping[str, Any]) -> Value:
+    return _predicted({key: item for key, item in (change.get("after") or {}).items() if key not in _REPEATED})
+
+
+def _predicted(plain: Any) -> Value:
+    """What-if leaves an expression in place of a value that it cannot know, such as a secure parameter's."""
+    if isinstance(plain, dict):
+        return Object({key: _predicted(item) for key, item in plain.items()})
+    if isinstance(plain, list):
+        return Tuple(map(_predicted, plain))
+    return ANY_UNKNOWN if isinstance(plain, str) and re.fullmatch(r"(?s)\[\w+\(.*\]", plain) else as_value(plain)
+
+
+def _sides(change: Mapping[str, Any]) -> tuple[Value, Value]:
+    """The live and the wanted value of each property that differs, by its path."""
+    before, after = Object(), Object()
+    for path, delta in _leaves(change.get("delta") or (), ""):
+        wanted = NULL if delta["propertyChangeType"] == "Delete" else _predicted(delta.get("after"))
+        if delta["propertyChangeType"] != "Create":
+            # Where the wanted value is withheld, the live one may well be a secret.
+            before[path] = mark(as_value(delta.get("before")), 0 if is_wholly_known(wanted) else SENSITIVE)
+        if delta["propertyChangeType"] != "Delete":
+            after[path] = wanted
+    return before, after
+
+
+def _leaves(deltas: Any, within: str) -> Iterator[tuple[str, Any]]:
+    for delta in deltas:
+        path = f"{within}[{delta['path']}]" if delta["path"].isdigit() else f"{within}.{delta['path']}".lstrip(".")
+        if delta.get("children"):
+            yield from _leaves(delta["children"], path)
+        elif delta["propertyChangeType"] != "NoEffect":
+            yield path, delta

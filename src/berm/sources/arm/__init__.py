@@ -1,0 +1,1 @@
+"""Bicep files and ARM templates as modules."""
