@@ -72,7 +72,7 @@ def find_drift(plan: Plan, configuration: Configuration, *, everything: bool = F
     for drift in plan.drift:
         address, change = drift.address, planned.get(drift.address)
         span, arguments = _written_at(configuration, address)
-        span = (change and change.span) or span
+        span = (change and change.span) or drift.span or span
         is_only_read = change is None and plan.options.mode == "refresh-only"
         if drift.parts:
             found += [_drifted_part(address, part, part.span or span) for part in drift.parts]

@@ -14,6 +14,7 @@ from msgspec.structs import replace
 from berm.diagnostics import BermError, Diagnostics, error, warning
 from berm.engine.execution import now
 from berm.model.addresses import Address
+from berm.model.declarations import Module
 from berm.model.plans import Change, Outline, Plan, PlanOptions
 from berm.model.runs import Applied, Counts
 from berm.model.state import State
@@ -63,6 +64,8 @@ class Conductor:
         plan = Plan(options=options, timestamp=now(), variables=given, base=prepared.state, prior=prepared.state)
         plan = plans[0] if whole else _merged(plan, plans)
         plan.options, plan.outline = options, prepared.outline
+        if whole and whole.module:
+            _place_drift(plan, whole.module)
         plan.deferred = [] if options.run else plan.deferred  # A further round would run the plan again.
         plan.diagnostics = [*prepared.problems, *plan.diagnostics]
         return plan
@@ -263,6 +266,13 @@ def _is_partial(options: PlanOptions) -> bool:
 
 def _shape(outline: Outline | None) -> list[tuple[str, bool, tuple[str, ...]]]:
     return [(each.path, each.done, each.notes) for each in outline.walk()] if outline else []
+
+
+def _place_drift(plan: Plan, staged: Module) -> None:
+    """The workspace's own configuration does not know which template an object came from."""
+    for each in plan.drift:
+        if (resource := staged.resources.get(each.address.local_name)) and resource.instance_span:
+            each.span = resource.instance_span(each.address.key)
 
 
 def _merged(plan: Plan, parts: Sequence[Plan]) -> Plan:
