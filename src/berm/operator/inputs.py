@@ -58,12 +58,11 @@ class Inputs:
         for name in spec.env_from_secrets:
             self.environment |= self._secret(name)
         self.variables = spec.parameters | {each.to: self._value(each) for each in spec.values_from}
+        # The newest revision may be the reason for a deletion, and need not even load.
+        applied = self._owner.status.applied_revision if self._owner.is_deleting else ""
         if git := spec.source.git:
-            # The newest commit may be the reason for the deletion, and need not even load.
-            applied = self._owner.status.applied_revision if self._owner.is_deleting else ""
             return GitSource(git.url, applied or git.ref, git.path, destination, self.environment)
         if package := spec.source.package:
-            applied = self._owner.status.applied_revision if self._owner.is_deleting else ""
             self.environment[VARIABLE] = package.repository
             version = applied or package.version
             return PackageSource(package.repository, package.name, version, destination, self.environment)
