@@ -91,3 +91,22 @@ def test_workers_and_concurrent_runs_agree(berm, tmp_path):
     runs = [berm.start("search", "bucket", "fleet") for _ in range(2)]
     outputs = [run.communicate()[0] for run in runs] + [berm("search", "bucket", "fleet").stdout]
     assert len(set(outputs)) == 1 and outputs[0].count("\n") == 300
+
+
+def test_a_python_stack_is_read_without_its_bindings(tmp_path):
+    program = """\
+from berm.authoring import Resource, Stack
+from berm.authoring.aws import PrivateBucket
+from berm_providers import aws
+
+stack = Stack()
+key = Resource(stack, "aws_kms_key", "main")
+aws.S3Bucket(stack, "logs", bucket=f"logs-{key.id}")
+PrivateBucket(stack, "media", key_arn=key.arn)
+aws.DataS3Bucket(stack, "theirs", bucket=key.id)
+"""
+    write(tmp_path, {"stack.py": program})
+    fleet = scan([str(tmp_path)])
+    found = Query("bucket", uses="aws_kms_key.main").matches(fleet.resources)
+    assert [(each.resource.line, each.resource.address) for each in found] == [(7, "aws_s3_bucket.logs"), (8, "media")]
+    assert [gap.kind for gap in fleet.gaps] == ["unrendered"]

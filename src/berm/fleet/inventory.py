@@ -117,7 +117,9 @@ def _provider(resource: Resource) -> str:
 def _platform(resource: Resource) -> str:
     if resource.format in ("arm", "bicep"):
         return "Azure"
-    if resource.format == "cloudformation" or re.match(r"AWS::|aws_cdk|pulumi_aws|.*\.k8s\.aws/", resource.type):
+    if resource.format == "cloudformation" or re.match(
+        r"AWS::|aws_cdk|pulumi_aws|berm\.authoring\.aws|.*\.k8s\.aws/", resource.type
+    ):
         return "AWS"
     return "Kubernetes" if resource.format == "kubernetes" else _PLATFORMS.get(_provider(resource), "Other")
 

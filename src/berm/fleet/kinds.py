@@ -15,7 +15,7 @@ _KINDS = {
     "bucket": "aws_s3_bucket google_storage_bucket azurerm_storage_container AWS::S3::Bucket ack:s3/Bucket "
     "s3.aws.upbound.io/Bucket storage.cnrm.cloud.google.com/StorageBucket "
     "Microsoft.Storage/storageAccounts/blobServices/containers cdk:s3.Bucket pulumi_aws.s3.Bucket "
-    "pulumi_aws.s3.BucketV2 berm.*Bucket",
+    "pulumi_aws.s3.BucketV2 berm.*.PrivateBucket",
     "bucket_policy": "aws_s3_bucket_policy AWS::S3::BucketPolicy cdk:s3.BucketPolicy pulumi_aws.s3.BucketPolicy",
     "storage_account": "azurerm_storage_account Microsoft.Storage/storageAccounts",
     "kms_key": "aws_kms_key aws_kms_replica_key aws_kms_external_key google_kms_crypto_key azurerm_key_vault_key "
@@ -26,7 +26,7 @@ _KINDS = {
     "listener": "aws_lb_listener aws_alb_listener AWS::ElasticLoadBalancingV2::Listener ack:elbv2/Listener "
     "cdk:elasticloadbalancingv2.*Listener pulumi_aws.lb.Listener",
     "queue": "aws_sqs_queue azurerm_servicebus_queue azurerm_storage_queue AWS::SQS::Queue ack:sqs/Queue "
-    "Microsoft.ServiceBus/namespaces/queues cdk:sqs.Queue pulumi_aws.sqs.Queue berm.*Queue*",
+    "Microsoft.ServiceBus/namespaces/queues cdk:sqs.Queue pulumi_aws.sqs.Queue berm.*.WorkQueue",
     "topic": "aws_sns_topic google_pubsub_topic azurerm_servicebus_topic AWS::SNS::Topic ack:sns/Topic "
     "Microsoft.ServiceBus/namespaces/topics cdk:sns.Topic pulumi_aws.sns.Topic",
     "database": "aws_db_instance aws_rds_cluster google_sql_database_instance azurerm_mssql_database "
@@ -42,7 +42,7 @@ _KINDS = {
     "AWS::Serverless::Function ack:lambda/Function cdk:lambda*Function pulumi_aws.lambda_.Function",
     "role": "aws_iam_role AWS::IAM::Role ack:iam/Role cdk:iam.Role pulumi_aws.iam.Role",
     "network": "aws_vpc google_compute_network azurerm_virtual_network AWS::EC2::VPC ack:ec2/VPC "
-    "Microsoft.Network/virtualNetworks cdk:ec2.Vpc pulumi_aws.ec2.Vpc berm.*Network",
+    "Microsoft.Network/virtualNetworks cdk:ec2.Vpc pulumi_aws.ec2.Vpc berm.*.Network",
     "security_group": "aws_security_group google_compute_firewall azurerm_network_security_group "
     "AWS::EC2::SecurityGroup ack:ec2/SecurityGroup Microsoft.Network/networkSecurityGroups cdk:ec2.SecurityGroup "
     "pulumi_aws.ec2.SecurityGroup",

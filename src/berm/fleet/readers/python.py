@@ -6,12 +6,13 @@ A name is followed only if its function, class or module assigns it exactly once
 from __future__ import annotations
 
 import ast
+import re
 import warnings
 from collections import defaultdict
 from collections.abc import Iterator
 
 from berm.diagnostics import SourceFile
-from berm.fleet.records import Fact, Gap, Plain, Reading, Resource, Use, snake_case, unresolved
+from berm.fleet.records import Fact, Gap, Plain, Reading, Resource, Use, unresolved
 
 _FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.Lambda)
 _CDK_METHODS = {"add_listener": "aws_cdk.aws_elasticloadbalancingv2.ApplicationListener"}
@@ -68,7 +69,7 @@ class _Program:
         self._assigned: dict[ast.AST, ast.expr] = {}
         self._values: dict[ast.expr, Plain] = {}
         self._visit(tree, _Scope(None, defaultdict(list)))
-        self.imports_berm = any(each.partition(".")[0] == "berm" for each in self._imports.values())
+        self.imports_berm = any(each.startswith(("berm.", "berm_providers")) for each in self._imports.values())
         self.constructs: dict[ast.Call, tuple[str, str]] = {}
         """Each one's type and name."""
         for node in self._scopes:
@@ -176,8 +177,12 @@ class _Program:
             return (kind, self._name(call.args[1])) if kind else None
         if not path[-1][:1].isupper() or path[-1].endswith("Args"):
             return None
-        kind = ".".join(path) if path[0].startswith("pulumi_") else _berm_type(path) if self.imports_berm else ""
-        return (kind, self._name(call.args[0])) if kind else None
+        if path[0].startswith("pulumi_"):
+            return ".".join(path), self._name(call.args[0])
+        if len(call.args) == 3 and path[:2] == ["berm", "authoring"] and path[-1] == "Resource":
+            return self._name(call.args[1]), self._name(call.args[2])
+        kind = _berm_type(path) if len(call.args) == 2 else ""
+        return (kind, self._name(call.args[1])) if kind else None
 
     def _name(self, node: ast.expr) -> str:
         return name if type(name := self.value(node)) is str else ast.unparse(node)
@@ -203,4 +208,14 @@ def _cdk_type(path: list[str]) -> str:
 
 
 def _berm_type(path: list[str]) -> str:
-    return f"{path[-2]}_{snake_case(path[-1])}" if path[0] != "berm" or len(path) > 2 else ""
+    """`aws.S3Bucket` is `aws_s3_bucket`, and `aws.DataAmi` is `data.aws_ami`."""
+    match path:
+        case ["berm_providers", provider, name] if name != "Provider":
+            words = "_".join(re.findall(r"[A-Z][^A-Z_]*", name)).lower()
+            prefix = provider.partition("_")[0]
+            return f"data.{prefix}_{words[5:]}" if words.startswith("data_") else f"{prefix}_{words}"
+        case ["berm", "authoring", "aws", _]:
+            return ".".join(path)
+        case ["berm", "authoring", *_, "Module"]:
+            return "module"
+    return ""

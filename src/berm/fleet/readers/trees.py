@@ -14,9 +14,8 @@ from berm.diagnostics import SourceFile
 from berm.fleet.records import Fact, Plain, unresolved
 from berm.hcl import ast
 from berm.hcl.json_syntax import parse_json_value
+from berm.sources.arm.documents import strict_text
 from berm.sources.kubernetes.documents import parse
-
-_STRING_OR_COMMENT = r'"(?:[^"\\]++|\\.)*+"|//[^\n]*+|/\*.*?(?:\*/|\Z)'
 
 
 class Place(Struct, gc=False):
@@ -87,12 +86,10 @@ def is_json(source: SourceFile) -> bool:
 def without_comments(text: str) -> str:
     """ARM's JSON may have comments, and line breaks inside strings. Both become spaces, so offsets stay."""
 
-    def blanked(found: re.Match[str]) -> str:
-        if found[0][0] != '"':
-            return re.sub(r"[^\n]", " ", found[0])
-        return found[0] if found[0].isprintable() else re.sub(r"[\r\n\t]", " ", found[0])
-
-    return re.sub(_STRING_OR_COMMENT, blanked, text, flags=re.DOTALL) if "emplate.json" in text else text
+    if "emplate.json" not in text:
+        return text
+    blanked = strict_text(SourceFile("", text))
+    return re.sub(r'(?s)"(?:[^"\\]++|\\.)*+"?', lambda found: re.sub(r"[\r\n\t]", " ", found[0]), blanked)
 
 
 def without_repeats(data: Plain, place: Place | None) -> Plain:
