@@ -48,6 +48,7 @@ def parse_options():
     add("--encrypted", action="store_true", help="with OpenTofu's encryption; Terraform has none, and is left out")
     add("--directories", nargs="+", type=Path, default=[], metavar="DIR", help="real configurations, run on moto")
     add("--kubernetes", type=_positive, metavar="OBJECTS", help="instead, time Berm against kubectl and helm")
+    add("--latency", type=_positive, metavar="MS", help="with --kubernetes: add this to each round trip")
     corpus.add_options(parser)
     add("--repeat", type=_positive, default=3, help="runs of each cell (default: 3)")
     add("--parallelism", type=_positive, default=10, help="for every tool (default: 10)")
@@ -123,7 +124,7 @@ def main():
     with contextlib.ExitStack() as stack:
         lab, env = stack.enter_context(open_lab(options.checkouts))
         if options.kubernetes:
-            return kubernetes.run(lab, env, options.kubernetes, options.repeat, conditions)
+            return kubernetes.run(lab, env, options.kubernetes, options.repeat, conditions, options.latency)
         workloads = list(select_workloads(options, lab.scratch))
         moto = stack.enter_context(run_moto(lab)) if any(workload.uses_aws for workload in workloads) else None
         env |= moto.env if moto else {}

@@ -1,5 +1,6 @@
 """The two Kubernetes cases, on the lab's API server: a first apply against kubectl, and a change against helm."""
 
+import contextlib
 import json
 import os
 import sys
@@ -7,6 +8,7 @@ import sys
 from tests.lab.commands import Command
 from tests.lab.kubernetes import run_cluster
 from tools.bench import table
+from tools.bench.latency import delayed
 from tools.bench.measure import Failure, measure
 
 CHART = {"Chart.yaml": "apiVersion: v2\nname: bench\nversion: 1.0.0", "values.yaml": "first: before"}
@@ -20,7 +22,7 @@ def config_maps(count, first):
     )
 
 
-def run(lab, env, count, repeat, conditions):
+def run(lab, env, count, repeat, conditions, latency):
     """Print a table for each case, and return the exit code."""
     berm_apply = ("apply", "-auto-approve", f"-parallelism={conditions.parallelism}")
     manifests = {"objects.yaml": config_maps(count, "same")}
@@ -38,7 +40,11 @@ def run(lab, env, count, repeat, conditions):
     }
     env = env | {"PATH": f"{lab.program('helm').parent}{os.pathsep}{env['PATH']}"}
     failures = []
-    with run_cluster(lab) as cluster:
+    with contextlib.ExitStack() as stack:
+        cluster = stack.enter_context(run_cluster(lab))
+        if latency:
+            port = stack.enter_context(delayed(cluster.port, latency / 1000))
+            cluster.kubeconfig.write_text(cluster.kubeconfig.read_text().replace(f":{cluster.port}", f":{port}"))
         for (workload, step), (files, tools) in cases.items():
             runs = {name: [] for name in tools}
             for turn in range(repeat):

@@ -293,10 +293,11 @@ def _masked(value: Value) -> Any:
 def _show(instances: Sequence[tuple[Address, Value]]) -> str:
     import yaml
 
+    dumper = getattr(yaml, "CSafeDumper", yaml.SafeDumper)
     texts: list[str] = []
     for address, config in instances:
         manifests = [each["manifest"] for each in config["hooks"]] if "hooks" in config else [config["manifest"]]
         for manifest in manifests:
-            text = yaml.dump(_masked(manifest), Dumper=getattr(yaml, "CSafeDumper", yaml.SafeDumper), sort_keys=False)
+            text = yaml.dump(_masked(manifest), Dumper=dumper, sort_keys=False, allow_unicode=True)
             texts.append(f"---\n# {address}\n{text}")
     return "".join(texts)
