@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from berm.model.plans import Change, Plan, PlanOptions
     from berm.model.runs import Applied
     from berm.model.state import State
+    from berm.values.json_codec import to_python
     from berm.workspace.options import InitOptions, Interface, Options
     from berm.workspace.workspace import Workspace
 
@@ -29,6 +30,7 @@ __all__ = [
     "Workspace",
     "parse_address",
     "parse_target",
+    "to_python",
 ]
 
 _HOMES = {
@@ -37,6 +39,7 @@ _HOMES = {
     "model.plans": ("Change", "Plan", "PlanOptions"),
     "model.runs": ("Applied",),
     "model.state": ("State",),
+    "values.json_codec": ("to_python",),
     "workspace.options": ("InitOptions", "Interface", "Options"),
     "workspace.workspace": ("Workspace",),
 }

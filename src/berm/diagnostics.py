@@ -13,6 +13,11 @@ from typing import Literal
 
 from msgspec import Struct
 
+GENERATED_SUFFIX = ".hcl"
+"""Follows a Python file's name in the name of the HCL that it stands for."""
+ORIGIN_MARKER = "# Declared at "
+"""In such HCL, starts the line above a block that gives its Python call chain."""
+
 
 class SourceFile:
     """A file's text under the name that messages use for it. Spans are character offsets into `text`."""
@@ -34,6 +39,10 @@ class SourceFile:
             raise error(
                 "Invalid character encoding", f"{name} is not valid UTF-8 (line {line}). Save it as UTF-8."
             ) from cause
+
+    @property
+    def is_generated(self) -> bool:
+        return self.name.endswith(f".py{GENERATED_SUFFIX}")
 
     def position(self, offset: int) -> tuple[int, int]:
         """Line and column, both counted from 1."""
@@ -68,8 +77,17 @@ class Span(Struct, frozen=True, gc=False):
     def text(self) -> str:
         return self.source.text[self.start : self.end]
 
+    @property
+    def origin(self) -> str:
+        """The Python call chain, innermost first, if this is in generated HCL."""
+        text = self.source.text
+        start = text.rfind(f"\n{ORIGIN_MARKER}", 0, self.start) + 1 if self.source.is_generated else -1
+        if start < 0 or not text.startswith(ORIGIN_MARKER, start):
+            return ""
+        return text[start + len(ORIGIN_MARKER) : text.index("\n", start)]
+
     def __str__(self) -> str:
-        return f"{self.source.name}:{self.line}"
+        return self.origin or f"{self.source.name}:{self.line}"
 
 
 class Diagnostic(Struct, frozen=True):

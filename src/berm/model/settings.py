@@ -34,6 +34,8 @@ class Settings(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     rollback: bool = True
     allow_data_loss: bool = False
     secrets: Literal["protected", "plaintext"] = "protected"
+    policies: tuple[str, ...] = ()
+    """Python files, whose `policy_` functions see every plan."""
     history: Annotated[int, Meta(ge=1)] = 20
     types: dict[str, TypeSettings] = {}
     select: dict[Literal["namespace", "context", "stack", "template", "timeout"], str] = {}

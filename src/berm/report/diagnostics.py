@@ -126,6 +126,8 @@ def _place(item: Diagnostic, addresses: list[str], colors: Palette) -> Iterator[
         yield printable(f"  in {item.span.source.name}")
     elif item.span:
         context = _context(item.span)
+        if item.span.origin:
+            yield printable(f"  declared at {item.span.origin},")
         yield printable(f"  on {item.span.source.name} line {item.span.line}{f', in {context}' if context else ''}:")
         yield from _quoted(item.span, colors)
     if item.values:

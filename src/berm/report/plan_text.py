@@ -7,6 +7,7 @@ from typing import TypeVar
 
 from msgspec.structs import replace
 
+from berm.diagnostics import Span
 from berm.model.addresses import Address
 from berm.model.plans import REPLACEMENTS, Change, Invocation, OutputChange, Part, Plan, Unchecked
 from berm.model.schemas import Schemas
@@ -76,10 +77,10 @@ def revealed(plan: Plan) -> Plan:
 def _paragraphs(plan: Plan, writer: ChangeWriter, concise: bool) -> Iterator[str]:
     colors = writer.colors
     changes = [change for change in plan.changes if is_shown(change)]
-    outputs = _outputs(plan.outputs, writer)
+    outputs = output_changes(plan.outputs, writer)
     acts = bool(changes or plan.invocations)
     refresh_only = plan.options.mode == "refresh-only"
-    yield from _pets(changes, writer)
+    yield from _pets(plan, writer)
     if plan.outline:
         from berm.report.outline_text import outline_text
 
@@ -102,19 +103,28 @@ def _paragraphs(plan: Plan, writer: ChangeWriter, concise: bool) -> Iterator[str
     elif outputs:
         yield "Applying this plan saves these output values to the state, and changes no real infrastructure.\n"
     elif not (refresh_only and plan.drift):
-        headline, explanation = _PARTLY_CHECKED if plan.unchecked else _NO_CHANGES[plan.options.mode]
-        yield f"{colors.bold}{colors.green}No changes.{colors.reset}{colors.bold} {headline}{colors.reset}\n"
+        verdict, explanation = _PARTLY_CHECKED if plan.unchecked else _NO_CHANGES[plan.options.mode]
+        yield f"{colors.bold}{colors.green}No changes.{colors.reset}{colors.bold} {verdict}{colors.reset}\n"
         yield explanation + "\n"
 
 
-def _pets(changes: list[Change], writer: ChangeWriter) -> Iterator[str]:
+def losses(plan: Plan) -> list[tuple[str, Span | None]]:
+    """What holds data and would be destroyed, in words, with where it is declared."""
     lost = []
-    for change in changes:
+    for change in plan.changes:
         if change.pet and (change.action == "delete" or change.action in REPLACEMENTS):
             lost.append((f"{change.address} {outcome(change)}", change.span))
         inside = [part for part in change.parts if part.loses_data]
         lost += [(printable(f"{part.name} in {change.address} {part_outcome(part)}"), part.span) for part in inside]
-    if not lost:
+    return lost
+
+
+def headline(plan: Plan) -> str:
+    return "Planning failed." if plan.errored else summarize(plan).line("plan") if plan.has_changes else "No changes."
+
+
+def _pets(plan: Plan, writer: ChangeWriter) -> Iterator[str]:
+    if not (lost := losses(plan)):
         return
     colors = writer.colors
     holding = f"{counted(len(lost), 'object')} that {'holds' if len(lost) == 1 else 'hold'} data"
@@ -180,7 +190,7 @@ def _actions(plan: Plan, changes: list[Change], writer: ChangeWriter, concise: b
     yield f"{colors.bold}Plan:{colors.reset}{summarize(plan).line('plan').removeprefix('Plan:')}\n"
 
 
-def _outputs(outputs: dict[str, OutputChange], writer: ChangeWriter) -> str:
+def output_changes(outputs: dict[str, OutputChange], writer: ChangeWriter) -> str:
     lines = []
     for name, label in key_labels(outputs, DYNAMIC).items():
         output = outputs[name]

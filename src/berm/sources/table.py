@@ -105,7 +105,9 @@ def has_scheme(source: str) -> bool:
     return "::" in source and any(each.scheme == source.partition("::")[0] for each in FORMATS)
 
 
-def load_other(path: str, names: Sequence[str], *, is_root: bool, host: Host, files: Files) -> Module | Generated | None:
+def load_other(
+    path: str, names: Sequence[str], *, is_root: bool, host: Host, files: Files
+) -> Module | Generated | None:
     """None if no format knows what is there."""
     visible = [name for name in names if name == path or not posixpath.basename(name).startswith(".")]
     visible = [name for name in visible if posixpath.basename(name) != PLANS_FILE]

@@ -114,6 +114,12 @@ class Mocks:
         return self._values[id(written)]
 
 
+def made_up(validators: Validators, provider: ProviderAddress, address: Address) -> Provider:
+    """A stand-in with nothing prescribed. Only a data source has its values during the plan."""
+    answer = Answer(Object(), None, address.mode != "managed", str(address))
+    return _MockProvider(validators, provider.source, answer, imports=False)
+
+
 def _most_specific(levels: Sequence[Overrides], address: Address) -> Replacement | None:
     def keys(target: Target) -> list[bool]:
         return [key is not None for _, key in target.module] + [target.key is not None]

@@ -31,6 +31,11 @@ def to_json(value: Value, declared: Type | None = None) -> bytes:
     return _encoder.encode(to_plain(value, declared))
 
 
+def to_python(value: Value) -> Any:
+    """Dicts, lists and scalars for a user's own code. Secrets are in the clear, and null and unknown are None."""
+    return parse_json(to_json(value))
+
+
 def to_plain(value: Value, declared: Type | None = None) -> Any:
     """Data that msgspec encodes as this value's JSON. Marks are dropped, and an unknown becomes null.
 

@@ -9,6 +9,7 @@ from typing import Any, Literal
 from msgspec import Struct
 
 from berm.model.events import Listener
+from berm.workspace.policies import Policy
 
 
 class Options(Struct, frozen=True, kw_only=True):
@@ -24,6 +25,8 @@ class Options(Struct, frozen=True, kw_only=True):
     """These win over `berm.toml`."""
     selections: Mapping[str, str] = {}
     """`namespace`, `context`, `stack` and `timeout`, as the flags of those names give them."""
+    policies: Sequence[Policy] = ()
+    """Each sees every plan, and blocks it by yielding messages. These add to the files that `berm.toml` names."""
     parallelism: int = 10
     lock: bool = True
     lock_timeout: float = 0

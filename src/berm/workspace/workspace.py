@@ -24,6 +24,7 @@ from berm.workspace.approval import Declined
 from berm.workspace.directory import Directory, Frozen
 from berm.workspace.named_files import read_named
 from berm.workspace.options import InitOptions, Interface, Options
+from berm.workspace.policies import objections
 from berm.workspace.storage import Storage, rename_providers, state_providers
 
 if TYPE_CHECKING:
@@ -140,9 +141,9 @@ class Workspace:
 
     def outputs(self) -> dict[str, Any]:
         """The root module's outputs as plain Python values, sensitive ones included."""
-        from berm.values.json_codec import parse_json, to_json
+        from berm.values.json_codec import to_python
 
-        return {name: parse_json(to_json(output.value)) for name, output in self.state().outputs.items()}
+        return {name: to_python(output.value) for name, output in self.state().outputs.items()}
 
     def schemas(self, state: State | None = None) -> Schemas:
         """Of the providers that the configuration uses, and those of `state`."""
@@ -175,6 +176,8 @@ class Workspace:
         """What the modules that are not Terraform's render to. Warnings are in `directory.take_warnings()`."""
         directory = self.directory
         directory.require_configuration()
+        if generated := [each.text for each in directory.module.files.values() if each.is_generated]:
+            return generated[0]
         if not any(each.module.show for each in self.configuration.walk()):
             raise error("Nothing to render", 'This configuration has only .tf files. See "berm plan".')
         runner = self.runner
@@ -188,9 +191,7 @@ class Workspace:
         if conductor := self._conductor():
             self.directory.ask_for_variables()
             with self.storage.locked(_PLANNING):
-                plan = conductor.plan(options)
-            plan.diagnostics = self._with_warnings(plan.diagnostics)
-            return plan
+                return self._finished(conductor.plan(options))
         if options.run:
             detail = "This directory has neither berm.plans.yaml nor operator.yaml. Change to the right one."
             raise error("No day-2 plans", detail)
@@ -199,8 +200,11 @@ class Workspace:
         variables = self.directory.ask_for_variables()
         with self.storage.locked(_PLANNING):
             state = rename_providers(store.read(), self.directory.requirements)
-            plan = runner.run(runner.engine.plan(state, variables, options))
-        plan.diagnostics = self._with_warnings(plan.diagnostics)
+            return self._finished(runner.run(runner.engine.plan(state, variables, options)))
+
+    def _finished(self, plan: Plan) -> Plan:
+        objected = [] if plan.errored else objections(self.directory, plan)
+        plan.diagnostics = self._with_warnings([*plan.diagnostics, *objected])
         return plan
 
     def apply(self, plan: Plan) -> Applied:
@@ -210,6 +214,8 @@ class Workspace:
             from berm.workspace.saved_plan import check_belongs
 
             check_belongs(self._saved, self.storage)
+        if objected := objections(self.directory, plan):
+            raise BermError(*objected)
         approval.check_unattended(plan, self.directory.settings)
         self.directory.ask_for_variables(plan.apply_time_variables)
         with self.storage.applying() as reported:

@@ -6,12 +6,16 @@ import os
 import posixpath
 from collections.abc import Callable, Mapping
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from berm.diagnostics import SourceFile, error
 from berm.hcl.ast import Body
 from berm.hcl.parser import parse_file
 from berm.model.declarations import Module
 from berm.model.host import Host
+
+if TYPE_CHECKING:
+    from berm.sources.table import Generated
 
 MAX_FILE_BYTES = 64 << 20
 
@@ -49,7 +53,7 @@ class Files:
             detail = f"The directory {directory} cannot be read: {cause.strerror}."
             raise error("Unreadable module directory", detail) from cause
 
-    def other_format(self, path: str, names: list[str]) -> Module | None:
+    def other_format(self, path: str, names: list[str]) -> Module | Generated | None:
         from berm.sources.table import load_other
 
         return load_other(path, names, is_root=path == ".", host=self._host(), files=self) if self._host else None

@@ -68,14 +68,18 @@ def read_module(directory: str, files: Files, default_registry: str, problems: D
     module = Module(directory=directory if "::" in directory else posixpath.normpath(directory))
     names = files.names(module.directory)
     own = [] if module.directory in names else configuration_files(names)
-    if not own and (other := files.other_format(module.directory, names)):
+    other = None if own else files.other_format(module.directory, names)
+    if isinstance(other, Module):
         return other
-    if module.directory in names:
+    if other:
+        own, module.files = [other.hcl.name], {each.name: each for each in (other.program, other.hcl)}
+        module.directory = posixpath.dirname(other.program.name) or "."
+    elif module.directory in names:
         raise error("Unreadable module directory", f"{directory} is neither a directory nor a file that Berm can run.")
     reader = _Reader(module, default_registry, problems)
     for name in sorted(own, key=is_override):
         try:
-            module.files[name] = files.read(name)
+            module.files[name] = module.files.get(name) or files.read(name)
             body = parse(module.files[name])
         except BermError as failure:
             problems.extend(failure.diagnostics)
@@ -83,6 +87,10 @@ def read_module(directory: str, files: Files, default_registry: str, problems: D
         else:
             reader.add(read(body, blocks=_LABELS, problems=problems).blocks, is_override(name))
     reader.finish()
+    stack = posixpath.normpath(posixpath.join(module.directory, "stack.py"))
+    if own and not other and stack in names and "berm.authoring" in files.read(stack).text:
+        detail = f"{stack} would be ignored, because there are .tf files beside it. Keep one or the other here."
+        problems.error("Both a Python stack and .tf files", detail)
     return module
 
 

@@ -1,0 +1,27 @@
+"""`stack.py`: runs it, and hands on the HCL that its stack stands for."""
+
+from __future__ import annotations
+
+import posixpath
+
+from berm.authoring.running import executed
+from berm.authoring.stack import stacks_in
+from berm.diagnostics import GENERATED_SUFFIX, SourceFile, error
+from berm.hcl.format import format_source
+from berm.sources.table import Generated, Site
+
+
+def load(site: Site) -> Generated:
+    name = site.matching("stack.py")[0]
+    program = site.read(name)
+    if site.files.is_saved:
+        # A saved plan is applied as it was made, whatever the program would do now.
+        return Generated(program, site.read(name + GENERATED_SUFFIX))
+    with executed(program, site.host.root) as names:
+        stacks = stacks_in(names)
+        if len(stacks) != 1:
+            detail = f"{name} must make exactly one berm.authoring.Stack at its top level, and makes {len(stacks)}."
+            raise error("No single stack", detail)
+        text = stacks[0].hcl(str(site.host.root))
+    name = posixpath.normpath(name + GENERATED_SUFFIX)
+    return Generated(program, SourceFile(name, format_source(SourceFile(name, text))))
