@@ -104,3 +104,9 @@ def test_a_stale_saved_plan(applied):
 
 def test_a_plan_is_not_saved_over_a_state(applied):
     assert "terraform.tfstate is a state file" in refused(applied, "plan", "-no-color", "-out=terraform.tfstate")
+
+
+def test_a_value_nested_by_a_chain_of_locals(berm):
+    chain = "".join(f"l{index + 1} = [local.l{index}]\n" for index in range(4000))
+    berm.write(f'locals {{\nl0 = 0\n{chain}}}\noutput "deep" {{ value = local.l4000 }}')
+    assert "Nesting too deep" in refused(berm)

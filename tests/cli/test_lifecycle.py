@@ -253,3 +253,31 @@ def test_after_a_kill_the_next_command_takes_up_the_journal(berm):
             (berm.directory / "finish").touch()
     berm.apply()
     assert len(berm("state", "list").stdout.split()) == 3
+
+
+def test_excluding_a_module_instance_whose_inner_count_needs_its_data(berm):
+    outer = """
+    data "terraform_remote_state" "s" {
+      backend = "local"
+      config  = { path = "other.tfstate" }
+    }
+    module "inner" {
+      source = "./inner"
+      count  = length(data.terraform_remote_state.s.outputs) + 1
+    }
+    resource "terraform_data" "kept" {}
+    """
+    berm.write(
+        {
+            "main.tf": 'module "m" {\n source = "./m"\n count = 2\n}',
+            "m/main.tf": outer,
+            "m/inner/main.tf": 'resource "terraform_data" "a" {}',
+            "other.tfstate": '{"version": 4, "serial": 1, "lineage": "other"}',
+        }
+    )
+    berm.init()
+    berm.apply("-exclude=module.m[0]")
+    assert berm("state", "list").stdout.split() == [
+        "module.m[1].data.terraform_remote_state.s",
+        "module.m[1].terraform_data.kept",
+    ]

@@ -31,6 +31,15 @@ def test_a_plan_warns_that_its_apply_will_stop(berm):
     assert WARNING in shown and "- terraform_data.a.triggers_replace" in shown and "hunter2" not in shown
 
 
+def test_terraform_data_does_not_echo_a_secret(berm):
+    block = 'resource "terraform_data" "a" {{ input = [sensitive("{}")] }}'
+    berm.write({"main.tf": block.format("hunter2"), "berm.toml": 'secrets = "plaintext"'})
+    berm.apply()
+    berm.write({"main.tf": block.format("hunter3")})
+    for shown in (berm.plan(), berm.plan("-destroy"), berm("show")):
+        assert "output = (sensitive value)" in shown.stdout and "hunter" not in shown.stdout
+
+
 @pytest.mark.parametrize(
     ("line", "quoted"),
     [

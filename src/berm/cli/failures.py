@@ -18,6 +18,9 @@ def report_failure(call: Call, failure: Exception) -> bool:
     """False if it was a bug."""
     if isinstance(failure, FileNotFoundError) and _directory_is_gone():
         failure = error("No working directory", "The current directory has been removed. Change to another one.")
+    if isinstance(failure, RecursionError):
+        detail = "A value is nested thousands of levels deep, as when each of many locals wraps another. Flatten it."
+        failure = error("Nesting too deep", detail)
     if not isinstance(failure, BermError):
         call.terminal.write_error(crash_report(failure))
         return False

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
 
-from berm.engine.nodes import Node, OutputNode, ResourceNode, TriggerNode, VariableNode
+from berm.engine.nodes import CallNode, Node, OutputNode, ResourceNode, TriggerNode, VariableNode
 from berm.engine.program import Program, upstream
 from berm.model.addresses import Address, ModuleInstance, Target, module_path, unkeyed
 from berm.model.plans import PlanOptions
@@ -72,7 +72,9 @@ class Selection:
         behind = self._program.downstream(named)
         dependents = [node for node in self._program.resources.values() if not behind.isdisjoint(node.needs)]
         self._whole = {node.name for node in dependents}
-        left_out = self._program.downstream([*dependents, *wholly])
+        # A module whose count or for_each needs what is left out cannot be expanded.
+        calls = [node for node in self._program.nodes if type(node) is CallNode and not behind.isdisjoint(node.needs)]
+        left_out = self._program.downstream([*dependents, *wholly, *calls])
         self.nodes = [
             node
             for node in self._program.nodes

@@ -10,7 +10,7 @@ from berm.model.addresses import key_suffix, show_module
 from berm.model.plans import REPLACEMENTS, Change, Invocation, Undo
 from berm.model.schemas import Block, Schemas
 from berm.report.part_text import drift_outcome, part_outcome, part_text
-from berm.report.schema_lookup import schema_of
+from berm.report.schema_lookup import masking_echo, schema_of
 from berm.report.styling import printable
 from berm.report.value_diff import DiffWriter, forced_tree
 from berm.report.value_text import INDENT, WRITE_ONLY, ValueWriter
@@ -152,7 +152,8 @@ class ChangeWriter:
     def body(self, change: Change, after: Value) -> str:
         """From the opening brace."""
         schema = schema_of(self._schemas, change.provider, change.address).block
-        action, before = change.action, change.before
+        action = change.action
+        before, after = masking_echo(change.address, change.before, after)
         for name, attribute in schema.attributes.items() if change.parts else ():
             if attribute.shown_by_parts:
                 before, after = (_replaced_at(side, (name,), schema.empty[name]) for side in (before, after))

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
 from berm.diagnostics import error
 from berm.model.addresses import Address, ProviderAddress
 from berm.model.schemas import ResourceSchema, Schemas
 from berm.model.sensitive_paths import decode_sensitive_paths
 from berm.model.state import StoredObject
-from berm.values.core import BadValue, Object, Value
+from berm.values.core import SENSITIVE, BadValue, Object, Value, traits
 from berm.values.json_codec import from_json
 from berm.values.marks import mark_paths
 
@@ -25,6 +27,14 @@ def schema_of(schemas: Schemas, provider: ProviderAddress, address: Address) -> 
             "Install a version that has it.",
         )
     return found
+
+
+def masking_echo(address: Address, *sides: Value) -> Sequence[Value]:
+    """The `output` of a `terraform_data` repeats its `input` without the marks, and so would print a secret."""
+    first = sides[0]
+    if address.type != "terraform_data" or type(first) is not Object or not traits(first["input"]) & SENSITIVE:
+        return sides
+    return [mark_paths(side, [("output",)]) if type(side) is Object else side for side in sides]
 
 
 def stored_value(address: Address, stored: StoredObject, schema: ResourceSchema) -> Value:

@@ -13,7 +13,7 @@ from berm.model.schemas import Schemas
 from berm.model.state import State, StoredObject, StoredOutput
 from berm.report.checks_json import checks_json, stored_checks
 from berm.report.json_values import output_entry, split, state_document, stored_entry
-from berm.report.schema_lookup import schema_of, stored_value
+from berm.report.schema_lookup import masking_echo, schema_of, stored_value
 from berm.report.styling import printable, printable_lines
 from berm.report.value_text import ValueWriter
 from berm.values.convert import convert
@@ -96,7 +96,7 @@ def _shown(output: StoredOutput) -> str:
 
 def _object(address: Address, stored: StoredObject, schemas: Schemas, writer: ValueWriter, reveal: bool) -> str:
     schema = schema_of(schemas, stored.provider, address)
-    value = stored_value(address, stored, schema)
+    (value,) = masking_echo(address, stored_value(address, stored, schema))
     body = writer.block(bare(value) if reveal else value, " ", "", schema.block)
     status = f" (deposed object {printable(address.deposed)})" if address.deposed else " (tainted)" * stored.tainted
     keyword = "resource" if address.mode == "managed" else address.mode
