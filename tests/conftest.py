@@ -3,6 +3,7 @@
 import pytest
 
 from tests.lab.aws import run_moto
+from tests.lab.cloudformation import run_scripted_moto
 from tests.lab.commands import Command
 from tests.lab.kubernetes import run_cluster, run_controllers
 from tests.lab.postgres import run_postgres
@@ -18,7 +19,7 @@ def lab(tmp_path_factory):
 def command_env(request, lab):
     """The environment of the runners below. It points at `moto` and `kube` in the tests that use them."""
     env = lab.environment()
-    for server in ("moto", "kube"):
+    for server in ("moto", "scripted_moto", "kube"):
         if server in request.fixturenames:
             env |= request.getfixturevalue(server).env
     return env
@@ -75,3 +76,16 @@ def kube(lab):
 def kube_controllers(lab, kube):
     with run_controllers(lab, kube):
         yield
+
+
+@pytest.fixture(scope="session")
+def scripted_moto_server(lab):
+    with run_scripted_moto(lab) as server:
+        yield server
+
+
+@pytest.fixture
+def scripted_moto(scripted_moto_server):
+    """An empty AWS account, whose CloudFormation does as `script` says."""
+    scripted_moto_server.reset()
+    return scripted_moto_server

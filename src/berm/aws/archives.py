@@ -13,7 +13,7 @@ from typing import IO
 
 ARTIFACT_BUCKET = "berm-artifacts-${AWS::AccountId}-${AWS::Region}"
 """Where uploads go unless a stack names a bucket. It is the only one that Berm creates."""
-LEFT_OUT = (".git", ".berm", ".terraform*", ".aws-sam", "__pycache__", "*.tfstate*", "*.tfvars*", "*.tfplan", "*.plan")
+LEFT_OUT = (".git", ".berm", ".terraform*", ".aws-sam", "__pycache__", "*.tfstate*", "*.tfvars*", "*tfplan", "*.plan")
 """From code that Berm packages, which may be the very directory that holds the state and its secrets."""
 _ARCHIVES = (".zip", ".jar", ".war")
 

@@ -173,10 +173,9 @@ class _Reader:
         tag = event.tag
         if tag in (None, "!") or tag.startswith(_STANDARD):
             return ""
-        if tag not in _TAGS:
-            hint = " Expand it with rain pkg first." if tag.startswith("!Rain::") else did_you_mean(tag, _TAGS)
-            raise self._refusal(event, f"CloudFormation has no tag {tag}.{hint}")
-        return _TAGS[tag]
+        if tag not in _TAGS and not tag.startswith("!Rain::"):
+            raise self._refusal(event, f"CloudFormation has no tag {tag}.{did_you_mean(tag, _TAGS)}")
+        return _TAGS.get(tag, tag[1:])
 
     def _scalar(self, event: Any) -> Any:
         tag = event.tag or self._scalars.resolve(yaml.ScalarNode, event.value, event.implicit)  # type: ignore[no-untyped-call]

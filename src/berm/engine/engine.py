@@ -73,6 +73,9 @@ class Engine:
         walk = Validation(program, self._schemas, self._context, self._pool, variables, None)
         statements(program, walk.problems)
         await walk.visit(program.nodes)
+        for lint in filter(None, (each.module.lint for each in self._configuration.walk())):
+            with walk.problems.collecting():
+                walk.problems += lint()
         return list(dict.fromkeys([*self._configuration.warnings, *program.warnings, *walk.problems]))
 
     async def synth(self, variables: Mapping[str, Value], problems: Diagnostics) -> str:

@@ -237,6 +237,8 @@ class Module(Struct, kw_only=True, eq=False):
     """A variable that gets the list of `-var` options such as `image.tag=2`, which no variable could take."""
     yaml_files: str = ""
     """A variable that gets the list of `-var-file` options that name YAML files."""
+    lint: Callable[[], list[Diagnostic]] | None = None
+    """Problems that `validate` reports, but that do not stop a plan."""
     variable_file: Callable[[SourceFile], dict[str, Value] | None] | None = None
     """Reads a `-var-file` in one of the format's own forms. None leaves the file to be read as Terraform's."""
     runbook: Runbook | None = None

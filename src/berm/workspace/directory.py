@@ -24,6 +24,7 @@ from berm.model.host import Host
 from berm.model.settings import Settings
 from berm.sources.table import PLANS_FILE
 from berm.sources.terraform import early_evaluator, load_configuration, load_module, provider_requirements
+from berm.sources.terraform.files import configuration_files
 from berm.store.backends.protocol import DEFAULT_WORKSPACE
 from berm.values.core import Value
 from berm.values.json_codec import inferred, parse_json
@@ -127,6 +128,14 @@ class Directory:
 
             add_plans(module, plans)
         return module
+
+    @property
+    def state_module(self) -> Module:
+        """For the `backend` and `encryption` blocks. A CDK app has neither, and loading it would mean running it."""
+        is_app = (
+            not self._frozen and (self.root / "cdk.json").exists() and not configuration_files(os.listdir(self.root))
+        )
+        return Module(directory=".") if is_app else self.module
 
     def require_configuration(self) -> None:
         if not self.module.files:

@@ -52,7 +52,7 @@ class Storage:
     def configure_encryption(self) -> Encryption:
         directory = self.directory
         return configure_encryption(
-            directory.module.encryption,
+            directory.state_module.encryption,
             evaluate=directory.evaluate_early,
             environment=directory.environment,
             directory=directory.home,

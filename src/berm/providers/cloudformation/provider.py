@@ -4,20 +4,16 @@ from __future__ import annotations
 
 import asyncio
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property
 from typing import TYPE_CHECKING
 
-from berm.diagnostics import BermError
 from berm.model.events import Notice
 from berm.model.host import Host
-from berm.model.providers import ProviderLost, Remote, Reply
-from berm.model.state import StoredObject
-from berm.providers.builtin.base import InProcessProvider
+from berm.model.providers import Remote, Reply
+from berm.providers.builtin.stacks import StackProvider
 from berm.providers.cloudformation.schema import BLOCK, DOCUMENT, Stack
-from berm.providers.refusals import refusal, written_by_newer_provider
-from berm.values.core import BadValue, Value, is_wholly_known
-from berm.values.json_codec import from_json
+from berm.providers.refusals import refusal
+from berm.values.core import Value, is_wholly_known
 from berm.values.types import Null
 
 if TYPE_CHECKING:
@@ -26,12 +22,12 @@ if TYPE_CHECKING:
 _SHORTEST_MASKED = 3
 
 
-class CloudFormationProvider(InProcessProvider):
+class CloudFormationProvider(StackProvider):
     document = DOCUMENT
+    block = BLOCK
 
     def __init__(self, host: Host) -> None:
-        self._host = host
-        self._threads = ThreadPoolExecutor(host.parallelism + 1)
+        super().__init__(host)
         self._secrets: set[str] = set()
 
     @cached_property
@@ -58,20 +54,7 @@ class CloudFormationProvider(InProcessProvider):
         return stack
 
     async def _run(self, work: Callable[[Stacks], Reply]) -> Reply:
-        try:
-            return await asyncio.get_running_loop().run_in_executor(self._threads, work, self._stacks)
-        except ProviderLost:
-            raise
-        except BermError as failure:
-            return Reply(diagnostics=failure.diagnostics)
-
-    async def upgrade(self, type_name: str, stored: StoredObject) -> Reply:
-        if stored.schema_version:
-            return written_by_newer_provider("cloudformation", type_name)
-        try:
-            return Reply(Remote(from_json(stored.attributes, BLOCK.type)))
-        except BadValue as failure:
-            return refusal("Invalid resource in state", f"The stored {type_name} cannot be read: {failure}.")
+        return await self._in_thread(work, self._stacks)
 
     async def import_object(self, type_name: str, import_id: str, identity: Value | None) -> Reply:
         return await self._run(lambda stacks: stacks.locate(import_id))

@@ -7,8 +7,7 @@ from typing import Any
 
 from berm.aws.documents import Document
 from berm.diagnostics import SourceFile
-from berm.providers.schema_documents import Document as SchemaDocument
-from berm.providers.schema_documents import DocumentSchema
+from berm.providers.builtin.stacks import stack_schema
 from berm.values.core import List, Map, Object, Value
 from berm.values.types import Null
 
@@ -39,23 +38,7 @@ _ATTRIBUTES: dict[str, tuple[Any, str, str]] = {
     "outputs": (_NAMED, "computed", "Output values."),
     "secret_outputs": (_NAMED, "computed sensitive", "Output values that use a secret parameter."),
 }
-DOCUMENT: SchemaDocument = {
-    "provider": {"version": 0, "block": {}},
-    "resource_schemas": {
-        TYPE: {
-            "version": 0,
-            "block": {
-                "attributes": {
-                    name: {"type": of, "description": description, **dict.fromkeys(flags.split(), True)}
-                    for name, (of, flags, description) in _ATTRIBUTES.items()
-                }
-            },
-        }
-    },
-}
-_SCHEMA = DocumentSchema(DOCUMENT).resource("managed", TYPE)
-assert _SCHEMA
-BLOCK = _SCHEMA.block
+DOCUMENT, BLOCK = stack_schema(TYPE, _ATTRIBUTES)
 
 
 def parse(text: str) -> Any:

@@ -14,6 +14,7 @@ from berm.sources.building import Builder
 from berm.sources.cloudformation import parameters, stack_module
 from berm.sources.cloudformation.assembly import AssembledStack, read_stacks
 from berm.sources.cloudformation.cdk_app import synthesize
+from berm.sources.stacks import output_value
 from berm.sources.table import Site
 from berm.values.core import List, Map, Object, Value
 from berm.values.types import STRING
@@ -80,4 +81,4 @@ def _declare(builder: Builder, stack: AssembledStack, after: list[str]) -> None:
 
 
 def _outputs(names: list[str], stack: Value) -> Value:
-    return Object({name: stack_module.output_value(name, stack) for name in names})
+    return Object({name: output_value(name, stack) for name in names})

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 import re
 from functools import partial
 
@@ -16,6 +15,7 @@ from berm.sources.cloudformation.rendering import Renderer
 from berm.sources.cloudformation.samconfig import read_samconfig
 from berm.sources.cloudformation.stack_module import TEXTS
 from berm.sources.cloudformation.template import Template
+from berm.sources.stacks import default_name, output_value
 from berm.sources.table import Site
 from berm.values.core import Map, Value
 from berm.values.types import BOOL, STRING
@@ -33,7 +33,7 @@ def template_module(site: Site, name: str) -> Module:
     settings = {
         argument: builder.variable(f"stack_{argument}", of, of.null if default is None else default)
         for argument, (of, default) in {
-            "name": (STRING, chosen or sam.get("stack_name") or _default_name(site)),
+            "name": (STRING, chosen or sam.get("stack_name") or default_name(site)),
             "region": (STRING, sam.get("region")),
             "tags": (TEXTS, Map(sam["tags"], STRING) if "tags" in sam else None),
             "role_arn": (STRING, sam.get("role_arn")),
@@ -43,9 +43,9 @@ def template_module(site: Site, name: str) -> Module:
             "import_existing": (BOOL, None),
         }.items()
     }
-    rendered = builder.computed(
-        Renderer(template, site.host).render, values, settings["region"], settings["artifact_bucket"]
-    )
+    renderer = Renderer(template, site.host)
+    builder.module.lint = renderer.findings
+    rendered = builder.computed(renderer.render, values, settings["region"], settings["artifact_bucket"])
     arguments = {
         **settings,
         **stack_module.parameter_arguments(builder, values),
@@ -61,7 +61,7 @@ def template_module(site: Site, name: str) -> Module:
             continue
         builder.output(
             output,
-            builder.computed(partial(stack_module.output_value, output), stack),
+            builder.computed(partial(output_value, output), stack),
             document.span("Outputs", output),
             description=str(section(declaration).get("Description", "")),
             sensitive=output in secret,
@@ -69,15 +69,6 @@ def template_module(site: Site, name: str) -> Module:
     if not site.is_root:
         builder.output("stack_id", builder.attribute(stack, "id"))
     return builder.finish()
-
-
-def _default_name(site: Site) -> str:
-    """Each workspace has a stack of its own."""
-    name = os.path.basename(os.path.normpath(site.host.root / site.path))
-    name = name.rpartition(".")[0] if site.path in site.names else name
-    name += "" if site.host.workspace == "default" else f"-{site.host.workspace}"
-    name = re.sub(r"[^A-Za-z0-9]+", "-", name).strip("-")
-    return name if name[:1].isalpha() else f"stack-{name}"
 
 
 def _checked_name(name: Value) -> Value:

@@ -11,7 +11,7 @@ from typing import Any
 from berm.aws.archives import ARTIFACT_BUCKET
 from berm.aws.documents import section
 from berm.aws.parameters import as_text
-from berm.diagnostics import BermError, error
+from berm.diagnostics import BermError, Diagnostic, error
 from berm.model.host import Host
 from berm.sources.cloudformation import sam
 from berm.sources.cloudformation.linting import lint
@@ -33,6 +33,7 @@ class Renderer:
     def __init__(self, template: Template, host: Host) -> None:
         self._template = template
         self._host = host
+        self._region = "us-east-1"
         self._last: tuple[object, Value] | None = None
 
     def render(self, parameters: Value, region: Value, bucket: Value) -> Value:
@@ -42,12 +43,16 @@ class Renderer:
             self._last = inputs, self._rendered(*inputs)
         return self._last[1]
 
+    def findings(self) -> list[Diagnostic]:
+        """What `validate` reports beyond that which `render` raises."""
+        return list(lint(self._template, self._region, self._host, fatal=False))
+
     def _rendered(self, parameters: Value, region: Value, bucket: Value) -> Value:
         from berm.aws.account import Account
 
-        region = region if type(region) is str else Account(self._host.environment).known_region or "us-east-1"
-        sources = {each.name: each.document.source for each in self._template.walk()}
-        if problems := [problem for source in sources.values() for problem in lint(source, region, self._host)]:
+        region = region if type(region) is str else Account(self._host.environment).known_region or self._region
+        self._region = region
+        if problems := list(lint(self._template, region, self._host, fatal=True)):
             raise BermError(*problems)
         package = Package(self._host.root, bucket if type(bucket) is str else ARTIFACT_BUCKET)
         try:

@@ -14,7 +14,7 @@ from berm.sources.cloudformation import parameters
 from berm.sources.table import Site
 from berm.values.core import SENSITIVE, List, Map, Marked, Object, Value
 from berm.values.marks import bare, mark
-from berm.values.types import STRING, Unknown, map_of
+from berm.values.types import STRING, map_of
 
 TYPE = "cloudformation_stack"
 TEXTS = map_of(STRING)
@@ -56,14 +56,3 @@ def parameter_arguments(builder: Builder, values: Expression) -> dict[str, Expre
 
 def artifact_list(artifacts: Iterable[Mapping[str, str]]) -> Value:
     return List([Map(each, STRING) for each in artifacts], TEXTS)
-
-
-def output_value(name: str, stack: Value) -> Value:
-    if type(stack) is Unknown:
-        return STRING.unknown
-    for holder, marks in ((bare(stack["secret_outputs"]), SENSITIVE), (bare(stack["outputs"]), 0)):
-        if type(holder) is Unknown:
-            return STRING.unknown
-        if isinstance(holder, dict) and name in holder:
-            return mark(holder[name], marks)
-    return STRING.null

@@ -66,12 +66,14 @@ class Template:
         return name
 
     def _with_includes(self, node: Any, path: Path) -> Any:
-        """`AWS::Include` of a local file is done here; the service does those in S3."""
+        """`AWS::Include` and `Rain::Embed` of a local file are done here."""
         if isinstance(node, list):
             return [self._with_includes(item, (*path, index)) for index, item in enumerate(node)]
         if not isinstance(node, dict):
             return node
         node = {key: self._with_includes(item, (*path, key)) for key, item in node.items()}
+        if directive := next((key for key in node if key.startswith("Rain::")), None):
+            return self._embedded(directive, node[directive], path)
         location = section(node, "Fn::Transform", "Parameters").get("Location")
         if section(node, "Fn::Transform").get("Name") != "AWS::Include" or not is_local(location):
             return node
@@ -79,6 +81,12 @@ class Template:
         del node["Fn::Transform"]
         included = Document(self._site.read(self._nested(str(location), path))).data
         return node | section(included) if node else included
+
+    def _embedded(self, directive: str, location: Any, path: Path) -> str:
+        if directive != "Rain::Embed" or not is_local(location):
+            raise error(f"{directive} is not supported", "Expand it with rain pkg first.", self.document.span(*path))
+        self.is_rewritten = True
+        return self._site.read(self._nested(location, path)).text.replace("\r\n", "\n")
 
     def _check_outline(self) -> None:
         if not section(self.data, "Resources"):
