@@ -182,7 +182,7 @@ def objects_in(value: Any, span: Span) -> Iterator[Document]:
         for key, item in value.items()
         if item is not None
     }
-    metadata = manifest.get("metadata") if isinstance(manifest.get("metadata"), dict) else {}
+    metadata = manifest["metadata"] if isinstance(manifest.get("metadata"), dict) else {}
     needed = {
         "apiVersion": manifest.get("apiVersion"),
         "kind": manifest.get("kind"),
