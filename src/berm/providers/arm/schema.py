@@ -10,7 +10,6 @@ from berm.diagnostics import error
 from berm.providers.builtin.stacks import stack_schema
 from berm.values.core import Object, Value
 from berm.values.json_codec import inferred, parse_json, to_json
-from berm.values.types import Null
 
 DOCUMENT, BLOCK = stack_schema(
     "arm_stack",
@@ -27,6 +26,7 @@ DOCUMENT, BLOCK = stack_schema(
         "id": ("string", "computed", "The stack's resource id."),
         "status": ("string", "computed", "Its provisioning state, in lower case."),
         "correlation_id": ("string", "computed shown_by_parts", "Identifies its latest operation."),
+        "taken_over": (["list", "string"], "computed shown_by_parts", "Resources older than their place in it."),
         "outputs": ("dynamic", "computed", "Output values."),
         "secret_outputs": ("dynamic", "computed sensitive", "Output values that are secret."),
     },
@@ -89,6 +89,5 @@ class Stack:
             "parameters": {name: {"value": v} for name, v in values.items()} | references,
         }
 
-    def is_secret_output(self, name: str) -> bool:
-        names = self.value["secret_output_names"]
-        return type(names) is not Null and name in names
+    def listed(self, name: str) -> list[str]:
+        return list(self.value[name]) if isinstance(self.value[name], list) else []

@@ -21,8 +21,8 @@ try:
 except ImportError:
     raise error("Missing extra", "ARM and Bicep need: pip install 'berm[azure]'") from None
 
-# Fixed, since the SDK's newest versions are not yet in every cloud when they are released.
-STACKS_VERSION, DEPLOYMENTS_VERSION = "2024-03-01", "2025-04-01"
+# Fixed, so that a newer SDK asks for nothing else. The SDK cannot delete a stack at an earlier version.
+STACKS_VERSION, DEPLOYMENTS_VERSION = "2025-07-01", "2025-04-01"
 _POLL_SECONDS = 2
 _FINISHED = ("succeeded", "failed", "canceled")
 
@@ -111,8 +111,9 @@ class Service:
 
     def delete(self) -> None:
         modes = {"resources": "delete", "resource_groups": "delete", "management_groups": "detach"}
+        options = {f"unmanage_action_{name}": mode for name, mode in modes.items()}
         with self._translating():
-            self._awaited(self._on_stack("begin_delete", **{f"unmanage_action_{k}": v for k, v in modes.items()}))
+            self._awaited(self._on_stack("begin_delete", **options))
 
     def operations(self, deployment_id: str) -> list[dict[str, Any]]:
         operations = self._deployments.deployment_operations

@@ -18,8 +18,8 @@ from berm.providers.arm.failures import explained
 from berm.providers.arm.schema import BLOCK, Stack, updated
 from berm.providers.arm.service import Refused, Service, sign_in
 from berm.providers.arm.what_if import WhatIf, held_by, removal, unforeseen
-from berm.values.core import Object, Value, is_wholly_known
-from berm.values.types import Null
+from berm.values.core import List, Object, Value, is_wholly_known
+from berm.values.types import STRING, Null
 
 _GONE = Reply(Remote(BLOCK.type.null))
 _ID = r"(?i)/subscriptions/([^/]+)(?:/resourceGroups/([^/]+))?/providers/Microsoft.Resources/deploymentStacks/([^/]+)"
@@ -161,7 +161,7 @@ class Stacks:
         except BermError as failure:
             raise ProviderLost(*failure.diagnostics) from None
         live = _outcome(service)
-        if live is None or (refusal and live == before):
+        if live is None or (refusal and (live == before or _status(live) == "succeeded")):
             raise BermError(*refusal or [Diagnostic("Stack is gone", "It was deleted while it was being deployed.")])
         problems = [] if _status(live) == "succeeded" else _failures(service, stack, live, refusal)
         # A stack that failed is repaired by deploying again. Tainted, it would be deleted with all that it holds.
@@ -212,6 +212,8 @@ def _deployment(stack: Stack, prior: Stack | None, parts: list[Part]) -> Reply:
     value = Object(stack.value)
     value.update({name: BLOCK.type.attributes[name].unknown for name in ("id", "status", "correlation_id")})
     value["id"] = prior.value["id"] if prior else value["id"]
+    taken = {*(prior.listed("taken_over") if prior else ()), *(part.name.lower() for part in parts if part.importing)}
+    value["taken_over"] = List(sorted(taken), STRING) if taken else BLOCK.empty["taken_over"]
     has_outputs = bool(stack.template.get("outputs"))
     has_secrets = has_outputs and any(type(value[k]) is not Null for k in ("secret_parameters", "secret_output_names"))
     for name, is_expected in (("outputs", has_outputs), ("secret_outputs", has_secrets)):
@@ -227,7 +229,8 @@ def _with_outcome(stack: Stack, live: dict[str, Any]) -> Value:
     hidden = {
         name: value
         for name, value in found.items()
-        if stack.is_secret_output(name) or any(secret in text for text in _texts(value) for secret in secrets)
+        if name in stack.listed("secret_output_names")
+        or any(secret in text for text in _texts(value) for secret in secrets)
     }
     return updated(
         stack.value,

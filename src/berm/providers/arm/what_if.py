@@ -29,6 +29,8 @@ def held_by(live: Mapping[str, Any] | None) -> dict[str, str]:
 
 def removal(resource_id: str, stack: Stack) -> Part:
     part = _part(resource_id, stack, "delete", before=Object(id=resource_id))
+    # A resource that the stack did not make is guarded like a pet, so that no undo deletes it.
+    part = replace(part, pet=part.pet or part.name.lower() in stack.listed("taken_over"))
     is_group = part.type == "Microsoft.Resources/resourceGroups"
     return replace(part, remarks=("with everything in it, even what the stack does not hold",)) if is_group else part
 

@@ -1,0 +1,181 @@
+"""Berm and Azure's real SDK against the loopback Resource Manager."""
+
+import json
+
+from tests.lab.resource_manager import GROUP, fault
+
+SCHEMA = "https://schema.management.azure.com/schemas/2019-04-01/{}eploymentTemplate.json#"
+STORAGE, IDENTITY = "Microsoft.Storage/storageAccounts", "Microsoft.ManagedIdentity/userAssignedIdentities"
+MAIN = """\
+param tier string = 'Hot'
+@secure()
+param token string
+
+resource data 'Microsoft.Storage/storageAccounts@2023-01-01' = {
+  name: 'shopdata'
+  location: 'westeurope'
+  kind: 'StorageV2'
+  sku: { name: 'Standard_LRS' }
+  properties: { accessTier: tier }
+  tags: { token: token }
+}
+module people 'people.bicep' = { name: 'people' }
+
+output DataId string = data.id
+"""
+PEOPLE = """\
+resource web 'Microsoft.ManagedIdentity/userAssignedIdentities@2023-01-31' = {
+  name: 'web'
+  location: 'westeurope'
+}
+"""
+
+
+def template(scope="d", **types):
+    """Each resource is tagged with the parameter `stage`."""
+    tags = {"stage": "[parameters('stage')]"}
+    return json.dumps(
+        {
+            "$schema": SCHEMA.format(scope),
+            "parameters": {"stage": {"type": "string", "defaultValue": "one"}},
+            "resources": [{"type": kind, "name": name, "tags": tags} for name, kind in types.items()],
+            "outputs": {"stage": {"type": "string", "value": tags["stage"]}},
+        },
+        indent=1,
+    )
+
+
+def said(done):
+    return " ".join((done.stdout + done.stderr).replace("│", " ").split())
+
+
+def test_bicep_from_a_saved_plan_to_destroy(berm, azure, bicep):
+    parameters = "using 'main.bicep'\nparam token = 'hunter2hunter2'\n"
+    berm.write({"main.bicep": MAIN, "people.bicep": PEOPLE, "main.bicepparam": parameters})
+    berm.env["BERM_SECRETS"] = "plaintext"
+    plan = said(berm.plan("-var-file=main.bicepparam", "-out=saved"))
+    assert f"# {STORAGE}/shopdata will be created # (at main.bicep:5)" in plan
+    assert f"# {IDENTITY}/web will be created # (at people.bicep:1)" in plan
+    assert "hunter2" not in plan
+    (berm.directory / "people.bicep").write_text("")
+    berm("apply", "saved")
+    assert azure.named("shopdata")["tags"] == {"token": "hunter2hunter2"}
+    assert azure.named("web")
+    assert berm.state()["outputs"]["DataId"]["value"] == f"{GROUP}/providers/{STORAGE}/shopdata"
+
+    berm.write({"people.bicep": PEOPLE})
+    azure.refuses = lambda resource: resource.get("tags") == {"token": "opensesame"}
+    failure = said(berm.apply("-var=token=opensesame", status=1))
+    assert f"Azure refused {STORAGE}/shopdata" in failure
+    assert "main.bicep line 5" in failure
+    assert "hunter2" not in failure
+    assert "opensesame" not in failure
+
+    berm.destroy("-var=token=x")
+    assert (list(azure.resources), azure.stacks) == ([GROUP], {})
+
+
+def test_drift_is_shown_and_repaired_and_pets_are_guarded(berm, azure):
+    berm.write({"main.json": template(data=STORAGE, web=IDENTITY, job=IDENTITY)})
+    azure.once(lambda request: request.method == "PUT", (*fault(429, "TooManyRequests", "Wait."), {"Retry-After": "0"}))
+    berm.apply()
+    berm.plan("-detailed-exitcode")
+
+    azure.named("data")["tags"]["stage"] = "by hand"
+    del azure.resources[azure.named("web")["id"]]
+    azure.unseen = {"job"}
+    drift = said(berm("drift", "-no-color", status=2))
+    assert '["tags.stage"]: "one" -> "by hand"' in drift
+    assert f"{IDENTITY}/web has been deleted" in drift
+    assert "what-if did not report on it" in drift
+    azure.unseen = set()
+    berm.apply()
+    assert azure.named("data")["tags"] == azure.named("web")["tags"] == {"stage": "one"}
+
+    berm.write({"main.json": template(web=IDENTITY)})
+    assert f"{STORAGE}/data in arm_stack.this" in said(berm.apply(status=1))
+    assert azure.named("data")
+    berm.apply("-allow-data-loss")
+    assert azure.named("data") is azure.named("job") is None
+
+
+MODULES = """
+variable "stage" {}
+resource "terraform_data" "stage" { input = var.stage }
+module "first" {
+  source = "./first.json"
+  stage  = terraform_data.stage.output
+}
+module "second" {
+  source = "./second.json"
+  stage  = module.first.stage
+}
+output "stage" { value = module.second.stage }
+"""
+
+
+def test_modules_pass_outputs_and_are_undone_together(berm, azure):
+    files = {"first.json": template(a=IDENTITY), "second.json": template(b=IDENTITY, c=IDENTITY)}
+    berm.write({"main.tf": MODULES, **files})
+    berm.init()
+    assert "(resources not known yet)" in said(berm.apply("-var=stage=one"))
+    assert berm.state()["outputs"]["stage"]["value"] == "one"
+
+    azure.refuses = lambda resource: (resource["name"], resource["tags"]["stage"]) == ("c", "two")
+    failure = said(berm.apply("-var=stage=two", status=1))
+    assert f"Azure refused {IDENTITY}/c" in failure
+    assert "second.json line 18" in failure
+    assert [azure.named(name)["tags"]["stage"] for name in "abc"] == ["one"] * 3
+    assert any("page" in request.query for request in azure.requests)
+
+
+def test_a_failed_create_spares_what_was_there_and_is_not_replaced(berm, azure):
+    mine = f"{GROUP}/providers/{IDENTITY}/mine"
+    azure.resources[mine] = {"id": mine}
+    berm.write({"main.json": template(mine=IDENTITY, bad=IDENTITY)})
+    azure.refuses = lambda resource: resource["name"] == "bad"
+    assert f"{IDENTITY}/mine will be imported" in said(berm.apply(status=1))
+    azure.refuses = lambda resource: False
+    berm.apply()
+    assert azure.named("mine")
+    assert azure.named("bad")
+    assert "DELETE" not in {request.method for request in azure.requests}
+
+
+def test_a_failed_update_spares_what_it_took_over(berm, azure):
+    mine = f"{GROUP}/providers/{IDENTITY}/mine"
+    azure.resources[mine] = {"id": mine}
+    berm.write({"main.json": template(web=IDENTITY)})
+    berm.apply()
+    berm.write({"main.json": template(web=IDENTITY, mine=IDENTITY, bad=IDENTITY)})
+    azure.refuses = lambda resource: resource["name"] == "bad"
+    assert f"Going back would delete or replace {IDENTITY}/mine" in said(berm.apply(status=1))
+    assert azure.named("mine")
+
+
+def test_a_subscription_stack_is_adopted_but_not_by_a_stranger(berm, azure):
+    groups = "Microsoft.Resources/resourceGroups"
+    berm.write({"main.json": template("subscriptionD", blue=groups)})
+    berm.env["AZURE_LOCATION"] = "westeurope"
+    berm.apply("-stack=base")
+    assert "cannot be renamed" in said(berm.plan(status=1))
+    (stack,) = azure.stacks.values()
+    stack["properties"]["denySettings"] = {"mode": "denyDelete"}
+
+    other = berm.at("other")
+    other.write({"main.json": template("subscriptionD", green=groups)})
+    assert "Stack name is taken" in said(other.plan("-stack=base", status=1))
+    other.write({"main.json": template("subscriptionD", blue=groups, green=groups)})
+    assert "1 imported" in said(other.apply("-stack=base"))
+    assert azure.named("green")
+    assert azure.stacks[stack["id"]]["properties"]["denySettings"] == {"mode": "denyDelete"}
+
+
+def test_expired_credentials_change_nothing(berm, azure):
+    berm.write({"main.json": template(web=IDENTITY)})
+    expired = 401, {"error": "invalid_client", "error_description": "AADSTS7000222: The client secret has expired."}
+    azure.interfere = lambda request: expired if request.path.endswith("/token") else None
+    failure = said(berm.apply(status=1))
+    assert "Cannot sign in to Azure" in failure
+    assert "has expired" in failure
+    assert azure.exchanges == []
