@@ -68,7 +68,7 @@ def _shaped(arguments: Mapping[str, Any], blocks: Shape) -> dict[str, Any]:
     for given, value in arguments.items():
         name = given.removesuffix("_")
         if name in blocks and value is not None:
-            items = [value] if isinstance(value, Mapping | Ref) else list(value)
+            items: list[Any] = [value] if isinstance(value, Mapping | Ref) else list(value)
             if not all(isinstance(item, Mapping) for item in items):
                 raise StackError(f'"{name}" is a nested block, so it takes a dict, or a list of dicts.')
             value = [Block(_shaped(item, blocks[name])) for item in items] or None

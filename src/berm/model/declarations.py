@@ -31,14 +31,14 @@ class Declaration(Struct, frozen=True, kw_only=True, eq=False):
     span: Span
 
 
-class Condition(Declaration, kw_only=True):
+class Condition(Declaration, frozen=True, kw_only=True):
     """A validation, precondition, postcondition or assertion."""
 
     condition: Expression
     message: Expression
 
 
-class Variable(Declaration, kw_only=True):
+class Variable(Declaration, frozen=True, kw_only=True):
     name: str
     constraint: Constraint
     has_type: bool = False
@@ -52,12 +52,12 @@ class Variable(Declaration, kw_only=True):
     validations: tuple[Condition, ...] = ()
 
 
-class Local(Declaration, kw_only=True):
+class Local(Declaration, frozen=True, kw_only=True):
     name: str
     expression: Expression
 
 
-class Output(Declaration, kw_only=True):
+class Output(Declaration, frozen=True, kw_only=True):
     name: str
     expression: Expression
     constraint: Constraint | None = None
@@ -74,7 +74,7 @@ class Repetition(Struct, frozen=True):
     expression: Expression
 
 
-class ProviderReference(Declaration, kw_only=True):
+class ProviderReference(Declaration, frozen=True, kw_only=True):
     """`aws`, `aws.west` or `aws.by_region[each.key]`, by the module's own name for the provider."""
 
     name: str
@@ -91,20 +91,20 @@ class ProviderBinding(Struct, frozen=True):
     """None when `key` is written on the resource; otherwise the called module whose `module` block holds it."""
 
 
-class ProviderBlock(Declaration, kw_only=True):
+class ProviderBlock(Declaration, frozen=True, kw_only=True):
     name: str
     alias: str = ""
     body: Body
     for_each: Expression | None = None
 
 
-class Requirement(Declaration, kw_only=True):
+class Requirement(Declaration, frozen=True, kw_only=True):
     source: ProviderSource
     constraints: tuple[str, ...] = ()
     aliases: tuple[str, ...] = ()
 
 
-class Provisioner(Declaration, kw_only=True):
+class Provisioner(Declaration, frozen=True, kw_only=True):
     type: str
     body: Body
     connection: Body | None = None
@@ -112,7 +112,7 @@ class Provisioner(Declaration, kw_only=True):
     on_failure: Literal["fail", "continue"] = "fail"
 
 
-class ActionTrigger(Declaration, kw_only=True):
+class ActionTrigger(Declaration, frozen=True, kw_only=True):
     events: tuple[str, ...]
     actions: tuple[Expression, ...]
     condition: Expression | None = None
@@ -124,7 +124,7 @@ class Origin(Struct, frozen=True):
     """Such as what generated it."""
 
 
-class Resource(Declaration, kw_only=True):
+class Resource(Declaration, frozen=True, kw_only=True):
     """A `resource`, `data`, `ephemeral` or `action` block."""
 
     mode: Mode
@@ -159,7 +159,7 @@ class Resource(Declaration, kw_only=True):
         return resource_name(self.mode, self.type, self.name)
 
 
-class ModuleCall(Declaration, kw_only=True):
+class ModuleCall(Declaration, frozen=True, kw_only=True):
     name: str
     source: Expression
     version: Expression | None = None
@@ -171,12 +171,12 @@ class ModuleCall(Declaration, kw_only=True):
     ignore_nested_deprecations: bool = False
 
 
-class Check(Declaration, kw_only=True):
+class Check(Declaration, frozen=True, kw_only=True):
     name: str
     assertions: tuple[Condition, ...]
 
 
-class Import(Declaration, kw_only=True):
+class Import(Declaration, frozen=True, kw_only=True):
     to: Expression
     """An address whose keys may be expressions."""
     resource: Target
@@ -187,21 +187,21 @@ class Import(Declaration, kw_only=True):
     provider: ProviderReference | None = None
 
 
-class Moved(Declaration, kw_only=True):
+class Moved(Declaration, frozen=True, kw_only=True):
     """Both ends are relative to the declaring module."""
 
     source: Target
     destination: Target
 
 
-class Removed(Declaration, kw_only=True):
+class Removed(Declaration, frozen=True, kw_only=True):
     target: Target
     destroy: bool
     provisioners: tuple[Provisioner, ...] = ()
     connection: Body | None = None
 
 
-class Backend(Declaration, kw_only=True):
+class Backend(Declaration, frozen=True, kw_only=True):
     type: str
     body: Body
 

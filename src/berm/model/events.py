@@ -19,19 +19,19 @@ class Event(Struct, frozen=True, gc=False):
     pass
 
 
-class ApplyStarted(Event):
+class ApplyStarted(Event, frozen=True):
     steps: int
     """How many `StepStarted` events follow if nothing fails, not counting ephemeral resources."""
 
 
-class StepStarted(Event):
+class StepStarted(Event, frozen=True):
     address: Address
     operation: Operation
     id: str = ""
     """The object's `id` or `name`, as in `id=vpc-1`, if it has one that is not sensitive."""
 
 
-class StepWaiting(Event):
+class StepWaiting(Event, frozen=True):
     """Sent every ten seconds while a step runs."""
 
     address: Address
@@ -40,7 +40,7 @@ class StepWaiting(Event):
     reason: str = ""
 
 
-class StepOutput(Event):
+class StepOutput(Event, frozen=True):
     """A line from a provisioner or an action; `source` is, say, `local-exec`."""
 
     address: Address
@@ -48,7 +48,7 @@ class StepOutput(Event):
     line: str
 
 
-class StepFinished(Event):
+class StepFinished(Event, frozen=True):
     address: Address
     operation: Operation
     seconds: float
@@ -56,13 +56,13 @@ class StepFinished(Event):
     failed: bool = False
 
 
-class RollbackStarted(Event):
+class RollbackStarted(Event, frozen=True):
     """The step events that follow are undoing the apply."""
 
     steps: int
 
 
-class Notice(Event):
+class Notice(Event, frozen=True):
     """Something the user should know now, such as that a stop was asked for or a lock is being waited on."""
 
     message: str
@@ -71,20 +71,20 @@ class Notice(Event):
 PartStatus: TypeAlias = Literal["pending", "running", "done", "failed", "stopped"]
 
 
-class OutlineStarted(Event):
+class OutlineStarted(Event, frozen=True):
     """A day-2 plan begins. The events of its applies come between those of its parts."""
 
     outline: Outline
 
 
-class PartChanged(Event):
+class PartChanged(Event, frozen=True):
     path: str
     kind: str
     status: PartStatus
     seconds: float
 
 
-class PartOutput(Event):
+class PartOutput(Event, frozen=True):
     """A line from a task's command."""
 
     path: str

@@ -131,10 +131,9 @@ class Directory:
 
     @property
     def state_module(self) -> Module:
-        """For the `backend` and `encryption` blocks. A CDK app has neither, and loading it would mean running it."""
-        is_app = (
-            not self._frozen and (self.root / "cdk.json").exists() and not configuration_files(os.listdir(self.root))
-        )
+        """For the `backend` and `encryption` blocks. A program has neither, and loading it would mean running it."""
+        has_program = any((self.root / name).exists() for name in ("cdk.json", "stack.py"))
+        is_app = has_program and not self._frozen and not configuration_files(os.listdir(self.root))
         return Module(directory=".") if is_app else self.module
 
     def require_configuration(self) -> None:
