@@ -96,7 +96,8 @@ class Decisions:
             # This is the old object, or the one that an earlier attempt made in its place.
             assert effect.before
             is_intact = self._attributes(current) == before and current.tainted == effect.before.tainted
-            if is_intact or effect.action == "forget":
+            # A replacement under the same id can look intact, and have been deleted with the old object.
+            if (is_intact and not effect.after) or effect.action == "forget":
                 return None
             blocked = None
         if blocked and not (self._delete_kept and blocked.extent == "kept"):

@@ -32,7 +32,8 @@ def fill_in_unfinished(run: Run, state: State) -> None:
         if effect.started:
             continue  # It belongs to an earlier round, which did finish.
         current, doubt = state.objects.get(effect.address), doubts.get(effect.address)
-        moved_on = attributes_of(current) != attributes_of(effect.before)
+        is_deposed = bool(effect.deposed) and effect.address.with_deposed(effect.deposed) in state.objects
+        moved_on = is_deposed or attributes_of(current) != attributes_of(effect.before)
         # No read shows whether a write-only value was sent.
         unsure = bool(doubt) or (effect.write_only and effect.action == "update")
         effect.started = moved_on or unsure
