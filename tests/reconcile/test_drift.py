@@ -81,7 +81,7 @@ def test_kubernetes_drift_needs_only_read_access(berm, kube, form):
     kube.request("PUT", f"{path}?fieldManager=kubectl", kube.request("GET", path)[1] | {"data": {"colour": "red"}})
     line = berm("drift", "-context=guest", status=2).stdout.splitlines()[1]
     assert line.startswith('  ~ manifest.data.colour: "blue" -> "red"  (')
-    assert line.endswith("operator.yaml:1)" if form == "package" else "app.yaml:2)")
+    assert line.endswith("templates/app.yaml:1)" if form == "package" else "app.yaml:2)")
 
 
 def test_a_stacks_parts_are_reported_and_what_was_not_checked_is_never_clean():
