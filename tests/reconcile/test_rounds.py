@@ -145,3 +145,14 @@ def test_drift_can_be_only_reported(berm, once, tmp_path):
     assert (outcome["drifted"], file.exists()) == (["local_file.a"], False)
     assert once()["drifted"] == ["local_file.a"]
     assert file.read_text() == "one"
+
+
+def test_a_pet_inside_a_stack_waits_too(berm, once, scripted_moto):
+    berm.env |= scripted_moto.env
+    topic = "Resources:\n  Topic: {Type: AWS::SNS::Topic, Properties: {TopicName: news}}\n"
+    berm.write({"template.yaml": topic + "  Data: {Type: AWS::S3::Bucket, Properties: {BucketName: data}}\n"})
+    once("-stack=app")
+    berm.write({"template.yaml": topic})
+    pending = once("-stack=app", status=2)["pending"]
+    assert pending["reason"] == "data loss"
+    assert pending["steps"][0] == {"address": "Data in cloudformation_stack.this", "action": "delete", "pet": True}
