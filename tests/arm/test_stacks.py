@@ -86,7 +86,7 @@ def test_drift_is_shown_and_repaired_and_pets_are_guarded(berm, azure):
     azure.unseen = {"job"}
     drift = said(berm("drift", "-no-color", status=2))
     assert '["tags.stage"]: "one" -> "by hand"' in drift
-    assert f"{IDENTITY}/web has been deleted" in drift
+    assert f"{IDENTITY}/web in arm_stack.this was deleted" in drift
     assert "what-if did not report on it" in drift
     azure.unseen = set()
     berm.apply()

@@ -75,7 +75,7 @@ class WhatIf:
         """For the template that is deployed: how the live resources differ, and which could not be compared."""
         parts = []
         unchecked = [(part_name(each, self._stack.scope), "what-if did not report on it") for each in self._unmentioned]
-        unchecked += [("", gap) for gap in dict.fromkeys(self._gaps)]
+        unchecked += [("", gap.rstrip(".")) for gap in dict.fromkeys(self._gaps)]
         for change in self._changes.values():
             identifier, kind = change["resourceId"], change["changeType"]
             name = part_name(identifier, self._stack.scope)

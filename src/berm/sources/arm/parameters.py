@@ -117,7 +117,7 @@ class Parameters:
         if not isinstance(entries, dict):
             raise error("Invalid parameter file", f'{source.name} must hold an object under "parameters".')
         spellings = {name.lower(): name for name in self._declared}
-        return {spellings.get(name.lower(), name): _entry(source, name, each) for name, each in entries.items()}
+        return {spellings.get(name.lower()) or str(name): _entry(source, name, each) for name, each in entries.items()}
 
 
 def _entry(source: SourceFile, name: str, entry: Any) -> Value:
@@ -137,7 +137,7 @@ def _faults(plain: Any, declaration: Mapping[str, Any]) -> Iterator[str]:
         if whole not in choices and (type(plain) is not list or not set(items) <= set(choices)):
             yield f"be one of {', '.join(map(json.dumps, allowed))}"
     key, wording = ("Value", "be") if type(plain) is int else ("Length", "have a length of")
-    measure = len(plain) if isinstance(plain, str | list | dict) else plain
+    measure: Any = len(plain) if isinstance(plain, str | list | dict) else plain
     if type(least := field(declaration, f"min{key}")) is int and measure < least:
         yield f"{wording} at least {least}"
     if type(most := field(declaration, f"max{key}")) is int and measure > most:
