@@ -85,7 +85,7 @@ def test_drift_is_shown_and_repaired_and_pets_are_guarded(berm, azure):
     del azure.resources[azure.named("web")["id"]]
     azure.unseen = {"job"}
     drift = said(berm("drift", "-no-color", status=2))
-    assert '["tags.stage"]: "one" -> "by hand"' in drift
+    assert '["tags.stage"]: "one" -> "by hand" (main.json:11)' in drift
     assert f"{IDENTITY}/web in arm_stack.this was deleted" in drift
     assert "what-if did not report on it" in drift
     azure.unseen = set()

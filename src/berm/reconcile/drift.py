@@ -75,7 +75,7 @@ def find_drift(plan: Plan, configuration: Configuration, *, everything: bool = F
         span = (change and change.span) or drift.span or span
         is_only_read = change is None and plan.options.mode == "refresh-only"
         if drift.parts:
-            found += [_drifted_part(address, part, part.span or span) for part in drift.parts]
+            found += [_drifted_part(address, p, _part_span(configuration, address, p) or span) for p in drift.parts]
         elif drift.action == "delete":
             conflicts = is_only_read or (change is not None and change.action == "create")
             found += [Drifted(address, span, True, [], conflicts)] if conflicts or everything else []
@@ -89,6 +89,13 @@ def find_drift(plan: Plan, configuration: Configuration, *, everything: bool = F
             if attributes:
                 found.append(Drifted(address, span, False, attributes, any(each.conflicts for each in attributes)))
     return found
+
+
+def _part_span(configuration: Configuration, address: Address, part: Part) -> Span | None:
+    config = configuration.find(module_path(address.module))
+    resource = config.module.resources.get(address.local_name) if config else None
+    origin = resource.part_origin(part.name, ()) if resource and resource.part_origin else None
+    return origin.span if origin else None
 
 
 def _drifted_part(address: Address, part: Part, span: Span | None) -> Drifted:
