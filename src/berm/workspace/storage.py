@@ -53,7 +53,7 @@ class Storage:
         directory = self.directory
         return configure_encryption(
             directory.state_module.encryption,
-            evaluate=directory.evaluate_early,
+            evaluate=lambda expression: directory.evaluate_early(expression),  # Getting it loads the root module.
             environment=directory.environment,
             directory=directory.home,
         )
