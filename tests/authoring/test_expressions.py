@@ -1,4 +1,7 @@
 import json
+from base64 import b64encode
+from enum import Enum
+from urllib.parse import quote
 
 import pytest
 
@@ -12,6 +15,8 @@ from berm.testing.stacks import assert_resource, resources
 from berm.values.json_codec import to_python
 
 NAME = Ref("var.name")
+SIZE = Enum("Size", {"BIG": 9}, type=int).BIG
+STAGE = Enum("Stage", {"LIVE": "live"}, type=str).LIVE
 
 
 @pytest.mark.parametrize(
@@ -23,6 +28,8 @@ NAME = Ref("var.name")
         (json.dumps({"name": f"{NAME}/*"}), '{"name": "x/*"}'),
         ({"for": 1, "a b": [True, None], f"{NAME}": 2}, {"for": 1, "a b": [True, None], "x": 2}),
         (f"{fn.upper(fn.choose(fn.equal(NAME, 'x'), 'yes', 'no'))}!", "YES!"),
+        ({STAGE: SIZE}, {"live": 9}),
+        ("$${a} %%{b} $$${c}", "$${a} %%{b} $$${c}"),
         (fn.split(",", f"a,{NAME}")[1], "x"),
     ],
 )
@@ -41,12 +48,23 @@ def test_a_python_value_means_the_same_in_hcl(written, expected):
         lambda: NAME.upper(),
         lambda: f"{NAME:>9}",
         lambda: expression(f"{NAME}".upper()),
+        lambda: expression(f"{NAME}".replace("-", "_")),
+        lambda: expression(quote(f"{NAME}")),
+        *(lambda pad=pad: expression(b64encode(f"{pad}{NAME}".encode()).decode()) for pad in ("", "a", "ab")),
         lambda: expression(object()),
     ],
 )
 def test_what_python_cannot_know_is_an_error(misuse):
     with pytest.raises(StackError):
         misuse()
+
+
+def test_a_value_is_taken_as_it_was_when_it_was_given():
+    stack, tags = Stack(), {}
+    for name in "ab":
+        tags["Name"] = name
+        Resource(stack, "aws_vpc", name, tags=tags)
+    assert [each["tags"] for each in resources(stack, "aws_vpc").values()] == [{"Name": "a"}, {"Name": "b"}]
 
 
 def test_tags_and_rules_reach_a_whole_scope():

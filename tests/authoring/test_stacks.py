@@ -113,6 +113,37 @@ def test_a_stack_is_a_module_source(berm):
     assert berm.outputs() == {"o": "<x>"}
 
 
+def test_a_moved_resource_is_kept(berm):
+    berm.write({"stack.py": PLAIN, "parts.py": PARTS.format("input=1")})
+    berm.apply()
+    berm.write(
+        {"parts.py": PARTS.format("input=1").replace('"a"', '"b"') + '    scope.moved("terraform_data.a", made)'}
+    )
+    assert "0 added, 0 changed, 0 destroyed" in berm.apply().stdout
+
+
+OWN_FILES = """\
+import glob, sys
+sys.path.append("../" + open("library").read())
+import shared
+from berm.authoring import Stack
+from parts import names
+
+stack = Stack()
+stack.output("seen", [names.NAME, shared.NAME, *glob.glob("*.txt")])
+"""
+
+
+def test_each_stack_sees_its_own_files_and_imports(berm):
+    for name in "ab":
+        files = {"stack.py": OWN_FILES, "parts/names.py": f"NAME = {name!r}", f"{name}.txt": "", "library": name * 2}
+        berm.write({f"{name}/{file}": text for file, text in files.items()})
+        call = f'module "{name}" {{ source = "./{name}" }}\noutput "{name}" {{ value = module.{name}.seen }}'
+        berm.write({f"{name}.tf": call, f"{name * 2}/shared.py": f"NAME = {name * 2!r}"})
+    berm.apply()
+    assert berm.outputs() == {"a": ["a", "aa", "a.txt"], "b": ["b", "bb", "b.txt"]}
+
+
 POLICY = """\
 import berm
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Callable, Iterator, Mapping
 from decimal import Decimal
+from enum import Enum
 from math import isfinite
 from typing import Any, NoReturn
 
@@ -13,6 +14,8 @@ from berm.hcl.quoting import is_identifier, quote
 # A reference travels through an f-string as ASCII, so that it survives `json.dumps` too.
 _MARKER = "@berm-ref-"
 _EMBEDDED = re.compile(rf"{_MARKER}([0-9a-f]+)@")
+# What is left of one after `upper`, `replace` or URL quoting, and "berm-ref-" at each of Base64's three offsets.
+_MANGLED = re.compile(r"(?i:@berm-ref-|berm.{0,3}ref.{0,3}[0-9a-f]{6})|YmVybS1yZWYt|Jlcm0tcmVmL|iZXJtLXJlZi")
 
 
 class StackError(Exception):
@@ -79,6 +82,8 @@ fn = _Functions()
 
 
 def expression(value: object) -> str:
+    if isinstance(value, Enum):
+        return expression(value.value)
     if isinstance(value, str):
         return _template(value)
     if isinstance(value, Ref):
@@ -99,15 +104,25 @@ def expression(value: object) -> str:
     raise StackError(f"A {type(value).__name__} cannot be an argument's value.")
 
 
+def snapshot(value: Any) -> Any:
+    """A copy that later changes to the caller's lists and dicts do not reach."""
+    if isinstance(value, Mapping):
+        entries = {key: snapshot(item) for key, item in value.items()}
+        return Block(entries) if isinstance(value, Block) else entries
+    if isinstance(value, list | tuple):
+        return list(map(snapshot, value))
+    return set(value) if isinstance(value, set) else value
+
+
 def _key(key: object) -> str:
-    if isinstance(key, str):
+    if isinstance(key, str) and not isinstance(key, Enum):
         return key if is_identifier(key) and key not in ("for", "null", "true", "false") else _template(key)
     return f"({expression(key)})"
 
 
 def _template(text: str) -> str:
     pieces = _EMBEDDED.split(text)
-    if any(_MARKER in piece.lower() for piece in pieces[::2]):
+    if any(map(_MANGLED.search, pieces[::2])):
         raise StackError("A string with a reference in it was changed in Python. Use a function of fn instead.")
     if len(pieces) == 1:
         return quote(text)

@@ -33,10 +33,19 @@ def executed(source: SourceFile, root: Path) -> Iterator[dict[str, Any]]:
     except (Exception, SystemExit) as cause:
         raise _explained(cause, source, root, folders) from None
     finally:
+        folders += [os.path.abspath(each) for each in sys.path if each not in search_path]
+        # A namespace package works out its folders from `sys.path` and its parent, so ask before either goes.
+        stale = [name for name in set(sys.modules) - loaded if _is_users(_place(sys.modules[name]), folders)]
         sys.path[:], sys.dont_write_bytecode = search_path, caching
-        for name in set(sys.modules) - loaded:
-            if _is_users(getattr(sys.modules[name], "__file__", None) or "", folders):
-                del sys.modules[name]
+        for name in stale:
+            del sys.modules[name]
+
+
+def _place(module: object) -> str:
+    """A folder with no `__init__.py` has no file, and yet holds on to the modules imported from it."""
+    names = getattr(module, "__dict__", {})
+    place = names.get("__file__") or next(iter(names.get("__path__") or ()), "")
+    return place and os.path.abspath(place)
 
 
 def _is_users(file: str, folders: list[str]) -> bool:

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from types import FrameType
 from typing import Any
 
-from berm.authoring.expressions import Block, Ref, StackError, expression
+from berm.authoring.expressions import Block, Ref, StackError, expression, snapshot
 from berm.diagnostics import ORIGIN_MARKER
 from berm.hcl.quoting import is_identifier, quote
 
@@ -24,7 +24,7 @@ class Declaration:
     ) -> None:
         self.kind = kind
         self.labels = labels
-        self.arguments = arguments
+        self.arguments: dict[str, Any] = snapshot(arguments)
         self.is_taggable = is_taggable
         self.chain = _call_chain()
         """The files and lines that led here, innermost first."""
@@ -147,6 +147,10 @@ class Stack(Scope):
             "sensitive": sensitive or None,
         }
         self._declare(Declaration("output", (name,), arguments))
+
+    def moved(self, old: str, new: Declared) -> None:
+        """Keep the object at the address `old`, which a new name or scope would otherwise destroy and make again."""
+        self._declare(Declaration("moved", (), {"from": Ref(old), "to": new}), f"moved {old}")
 
     def declarations(self) -> list[Declaration]:
         """With the rules applied."""

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import posixpath
+from contextlib import chdir
 
 from berm.authoring.running import executed
 from berm.authoring.stack import stacks_in
@@ -17,7 +18,8 @@ def load(site: Site) -> Generated:
     if site.files.is_saved:
         # A saved plan is applied as it was made, whatever the program would do now.
         return Generated(program, site.read(name + GENERATED_SUFFIX))
-    with executed(program, site.host.root) as names:
+    # Wherever Berm was started, a relative path means the same. A glob that found nothing would plan deletions.
+    with chdir((site.host.root / program.name).parent), executed(program, site.host.root) as names:
         stacks = stacks_in(names)
         if len(stacks) != 1:
             detail = f"{name} must make exactly one berm.authoring.Stack at its top level, and makes {len(stacks)}."
