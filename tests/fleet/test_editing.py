@@ -60,6 +60,7 @@ REFUSALS = [
     (POD, "\n  a: &a {b: 1}\n  c: *a\n", parse_set("a.d=2"), "anchor"),
     (TEMPLATE, "    Properties: {A: !Ref P}\n", parse_set("a=1"), "set by an expression"),
     (TEMPLATE, "    Properties: !If [C, {}, {}]\n", parse_set("a=1"), "not written as a mapping"),
+    (TEMPLATE, "", parse_set("lifecycle.prevent_destroy=true"), "Only Terraform"),
 ]
 
 

@@ -110,3 +110,9 @@ aws.DataS3Bucket(stack, "theirs", bucket=key.id)
     found = Query("bucket", uses="aws_kms_key.main").matches(fleet.resources)
     assert [(each.resource.line, each.resource.address) for each in found] == [(7, "aws_s3_bucket.logs"), (8, "media")]
     assert [gap.kind for gap in fleet.gaps] == ["unrendered"]
+
+
+def test_the_default_of_a_sensitive_python_variable_is_masked(tmp_path):
+    lines = ["from berm.authoring import *", 'v = stack.variable("v", default="x", sensitive=True)']
+    write(tmp_path, {"stack.py": "\n".join([*lines, 'Resource(stack, "a_b", "x", a=v)'])})
+    assert values(tmp_path) == [[{"a": SECRET}]]

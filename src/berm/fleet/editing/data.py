@@ -23,6 +23,7 @@ _BESIDE_PROPERTIES = {
     "arm": "dependsOn identity kind location properties sku tags zones",
     "kubernetes": "metadata spec",
 }
+_LIFECYCLE = ("create_before_destroy", "ignore_changes", "prevent_destroy", "replace_triggered_by")
 
 
 class DataEditor:
@@ -84,6 +85,8 @@ class DataEditor:
         if is_terraform:
             self._neighbours.require_declared(target, node, keys)
             return change.path, native.json_expression(node)
+        if change.path[0] == "lifecycle" and change.path[-1] in _LIFECYCLE:
+            raise Refusal(f"Only Terraform's formats have {dotted(change.path)}")
         if (value := changes.constant_of(node)) is None:
             raise Refusal("The new value refers to something, which only Terraform's formats can do this way")
         return change.path, value[0]

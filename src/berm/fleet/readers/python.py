@@ -12,7 +12,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 
 from berm.diagnostics import SourceFile
-from berm.fleet.records import Fact, Gap, Plain, Reading, Resource, Use, unresolved
+from berm.fleet.records import SECRET, Fact, Gap, Plain, Reading, Resource, Use, unresolved
 
 _FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.Lambda)
 _CDK_METHODS = {"add_listener": "aws_cdk.aws_elasticloadbalancingv2.ApplicationListener"}
@@ -117,6 +117,10 @@ class _Program:
                     return ("".join(map(str, parts)),)
             case ast.FormattedValue(conversion=-1, format_spec=None):
                 return (self.value(node.value),)
+            case ast.Call(func=ast.Attribute(attr="variable")) if any(
+                each.arg == "sensitive" and self.value(each.value) is not False for each in node.keywords
+            ):
+                return (SECRET,)
             case ast.Call(args=[]) if node.keywords and all(each.arg for each in node.keywords):
                 # A class such as `VersioningProperty(status=...)` is a record of its arguments.
                 if (name := ast.unparse(node.func).rpartition(".")[2])[:1].isupper() or name == "dict":
@@ -143,6 +147,8 @@ class _Program:
                 for each in node.names:
                     first = each.name.partition(".")[0]
                     self._imports[each.asname or first] = each.name if each.asname else first
+            case ast.ImportFrom(module="berm.authoring", names=[ast.alias(name="*")]):
+                self._imports |= {name: f"berm.authoring.{name}" for name in ("Module", "Resource")}
             case ast.ImportFrom():
                 self._imports |= {each.asname or each.name: f"{node.module or ''}.{each.name}" for each in node.names}
             case ast.Assign():
