@@ -5,7 +5,7 @@ from urllib.parse import quote
 
 import pytest
 
-from berm.authoring import Construct, Ref, Resource, Stack, StackError, fn
+from berm.authoring import Construct, Module, Provider, Ref, Resource, Stack, StackError, fn
 from berm.authoring.aws import WorkQueue
 from berm.authoring.expressions import expression
 from berm.diagnostics import SourceFile
@@ -51,6 +51,7 @@ def test_a_python_value_means_the_same_in_hcl(written, expected):
         lambda: expression(f"{NAME}".replace("-", "_")),
         lambda: expression(quote(f"{NAME}")),
         *(lambda pad=pad: expression(b64encode(f"{pad}{NAME}".encode()).decode()) for pad in ("", "a", "ab")),
+        lambda: expression(f"{[NAME]}"),
         lambda: expression(object()),
     ],
 )
@@ -65,6 +66,14 @@ def test_a_value_is_taken_as_it_was_when_it_was_given():
         tags["Name"] = name
         Resource(stack, "aws_vpc", name, tags=tags)
     assert [each["tags"] for each in resources(stack, "aws_vpc").values()] == [{"Name": "a"}, {"Name": "b"}]
+
+
+def test_conditions_are_blocks_and_provider_names_are_bare():
+    stack = Stack()
+    Resource(stack, "aws_vpc", "a", lifecycle={"precondition": {"condition": NAME}})
+    Module(stack, "m", source="./m", providers={"aws.far": Provider(stack, "aws", alias="west")})
+    assert "precondition {\ncondition = var.name\n}" in stack.hcl()
+    assert "\naws.far = aws.west\n" in stack.hcl()
 
 
 def test_tags_and_rules_reach_a_whole_scope():

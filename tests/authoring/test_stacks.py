@@ -164,6 +164,8 @@ def test_a_policy_blocks_an_apply_and_a_plan_saved_before_it(berm):
         assert "main.tf line 2" in stderr
     berm.write({"rules.py": "def policy_broken(plan):\n    1 / 0\n"})
     assert "ZeroDivisionError" in berm.apply("-var=stage=test", status=1).stderr
+    berm.write({"rules.py": "def policy_listing(plan):\n    yield plan.changes[0], [1, 2]\n"})
+    assert "[1, 2]" in berm.apply("-var=stage=test", status=1).stderr
     assert not (berm.directory / "terraform.tfstate").exists()
     berm.write({"rules.py": POLICY})
     assert "1 added" in berm.apply("-var=stage=test").stdout

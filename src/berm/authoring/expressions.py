@@ -14,8 +14,10 @@ from berm.hcl.quoting import is_identifier, quote
 # A reference travels through an f-string as ASCII, so that it survives `json.dumps` too.
 _MARKER = "@berm-ref-"
 _EMBEDDED = re.compile(rf"{_MARKER}([0-9a-f]+)@")
-# What is left of one after `upper`, `replace` or URL quoting, and "berm-ref-" at each of Base64's three offsets.
-_MANGLED = re.compile(r"(?i:@berm-ref-|berm.{0,3}ref.{0,3}[0-9a-f]{6})|YmVybS1yZWYt|Jlcm0tcmVmL|iZXJtLXJlZi")
+# What is left of one after `repr`, `upper`, `replace` or URL quoting, and at each of Base64's three offsets.
+_MANGLED = re.compile(
+    r"(?i:@berm-ref-|<berm\.ref |berm.{0,3}ref.{0,3}[0-9a-f]{6})|YmVybS1yZWYt|Jlcm0tcmVmL|iZXJtLXJlZi"
+)
 
 
 class StackError(Exception):
@@ -43,7 +45,7 @@ class Ref:
         return self._refuse("formatted with a specification", "fn.format") if specification else str(self)
 
     def __repr__(self) -> str:
-        return f"Ref({self._expression})"
+        return f"<berm.Ref {self._expression}>"
 
     def __bool__(self) -> NoReturn:
         self._refuse("tested with `if`", "fn.choose(condition, a, b)")

@@ -181,6 +181,9 @@ def _meta(arguments: dict[str, Any]) -> dict[str, Any]:
         ignored = lifecycle.get("ignore_changes")
         names = Ref(ignored) if isinstance(ignored, str) else ignored and [Ref(name) for name in ignored]
         arguments["lifecycle"] = Block(lifecycle, ignore_changes=names)
+        for name in lifecycle.keys() & {"precondition", "postcondition"}:
+            given = lifecycle[name]
+            arguments["lifecycle"][name] = [Block(each) for each in ([given] if isinstance(given, Mapping) else given)]
     return arguments
 
 
@@ -214,6 +217,9 @@ class Module(Declared):
     """Calls a Terraform module, or a directory of any other format. Its attributes are the module's outputs."""
 
     def __init__(self, scope: Scope, name: str, /, *, source: str, **arguments: Any) -> None:
+        if providers := arguments.get("providers"):  # A key such as aws.west must not be quoted.
+            entries = "".join(f"{key} = {expression(provider)}\n" for key, provider in providers.items())
+            arguments["providers"] = Ref(f"{{\n{entries}}}")
         declaration = Declaration("module", (scope._prefix + name,), _meta({"source": source, **arguments}))
         self._reference = Ref(scope._declare(declaration).address)
 

@@ -44,4 +44,4 @@ def check(policy: Policy, plan: Plan) -> Iterator[Diagnostic]:
         if isinstance(each, str):
             yield Diagnostic(summary, each)
         else:
-            yield Diagnostic(summary, each[1], each[0].span, address=str(each[0].address))
+            yield Diagnostic(summary, str(each[1]), each[0].span, address=str(each[0].address))
