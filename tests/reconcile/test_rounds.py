@@ -4,6 +4,11 @@ import json
 
 import pytest
 
+from berm.reconcile.gate import Policy
+from berm.reconcile.rounds import Reconciler
+from berm.reconcile.sources import LocalSource
+from berm.workspace.options import Interface, Options
+
 PET = "[types.terraform_data]\npet = true\n"
 
 
@@ -156,3 +161,10 @@ def test_a_pet_inside_a_stack_waits_too(berm, once, scripted_moto):
     pending = once("-stack=app", status=2)["pending"]
     assert pending["reason"] == "data loss"
     assert pending["steps"][0] == {"address": "Data in cloudformation_stack.this", "action": "delete", "pet": True}
+
+
+def test_a_commit_cannot_allow_data_loss_for_the_steps_of_a_plan(tmp_path):
+    (tmp_path / "berm.toml").write_text("allow_data_loss = true\n")
+    source = LocalSource(tmp_path)
+    with Reconciler(source, tmp_path, Options(), {}, Policy(), Interface()).open(source.fetch()) as workspace:
+        assert not workspace.directory.settings.allow_data_loss

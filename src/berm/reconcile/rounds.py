@@ -59,7 +59,8 @@ class Reconciler:
         """`home` keeps what must outlast a checkout: local state, keys, and what `init` installs."""
         self._source = source
         self._home = home
-        self._options = options
+        # A commit could set it, and the steps of a day-2 plan do not pass the gate one by one.
+        self._options = replace(options, settings={**options.settings, "allow_data_loss": False})
         self._environment = environment
         self._policy = policy
         self._interface = interface

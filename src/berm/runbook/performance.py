@@ -139,12 +139,17 @@ class Performance:
         shown = {each.address for each in preview.changes if each.action in _DESTRUCTIVE}
         listed = {address_of(self._stage.module, key) for key in self._agenda.dropped}
         may_lose = preview.options.allow_data_loss or self._stage.context.settings.allow_data_loss
+        shown_parts = {(each.address, part.name) for each in preview.changes for part in each.parts if part.loses_data}
         for change in plan.changes:
             address = change.address.with_deposed("")
             is_expected = address in shown or (address in listed and (may_lose or not change.pet))
             if change.action in _DESTRUCTIVE and address in preview.base.objects and not is_expected:
                 advice = "Pass -allow-data-loss if that is meant." if address in listed else "Preview it again."
                 raise error("Unforeseen deletion", f"This step would now destroy {address}. {advice}", change.span)
+            for part in change.parts if change.action == "update" else ():
+                if part.loses_data and (address, part.name) not in shown_parts and address in preview.base.objects:
+                    detail = f"This step would now destroy {part.name} in {address}. Preview it again."
+                    raise error("Unforeseen deletion", detail, part.span or change.span)
         return True
 
     def _read_file(self, pod: Mapping[str, Any], path: str) -> bytes:
