@@ -96,3 +96,12 @@ def test_progress_is_kept_with_a_remote_state(berm, postgres):
         runner.init()
         runner("run", "go", "-auto-approve", status=0 if more else 1)
     assert (log_of(first), log_of(second)) == (["one", "two"], ["two"])
+
+
+def test_a_field_of_a_secret_and_its_encoding_are_hidden_in_output(berm):
+    main = 'output "db" {\n value = { password = "swordfish" }\n sensitive = true\n}'
+    env = {"DB": "{{ .Outputs.db }}", "CODED": "{{ .Outputs.db | b64enc }}"}
+    tell = command("tell", """echo "<$(echo "$DB" | cut -d'"' -f4)> <$CODED>" """, env=env)
+    berm.write({"main.tf": main, "berm.toml": 'secrets = "plaintext"', **plans_file([tell], go=plan("tell"))})
+    berm.apply()
+    assert "<(sensitive value)> <(sensitive value)>" in berm("run", "go", "-auto-approve").stdout

@@ -13,6 +13,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from berm.diagnostics import Diagnostics, Span, error
+from berm.engine.instances import SHORTEST_MASKED, secret_texts
 from berm.model.plans import Outline
 from berm.model.runbooks import Dependency, Dummy, Group, Pipe, Program, Resources, Runbook, Task
 from berm.model.state import State
@@ -52,6 +53,8 @@ class Item(Struct, frozen=True):
         piped = {key.removeprefix(prefix): each for key, each in results.items() if key.startswith(prefix)}
         outputs = {name: Result(as_text(each.value), each.sensitive) for name, each in state.outputs.items()}
         secrets = [each.text for each in (*piped.values(), *outputs.values()) if each.sensitive and each.text]
+        for each in state.outputs.values():  # A command can take one field out of an object.
+            secrets += [text for text in secret_texts(each.value, each.sensitive) if len(text) >= SHORTEST_MASKED]
         return replace(
             self.scene,
             pipes={**self.scene.pipes, **{key: each.text for key, each in piped.items()}},

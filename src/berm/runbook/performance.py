@@ -75,11 +75,14 @@ class Performance:
         task, scene = item.task, item.seeing(self._attempt.results, self.result.state)
         assert isinstance(task, Program)
         secrets = scene.secrets
+        arguments, own = program_line(task, scene)
+        shown, shown_own = program_line(task, scene.masked()) if secrets else (arguments, own)
+        # What a template made of a secret, as by encoding it, is one too.
+        hidden = {*secrets, *({*arguments, *own.values()} - {*shown, *shown_own.values()})}
 
         def say(line: str) -> None:
-            self._stage.context.listener(PartOutput(path, hide(line, secrets)))
+            self._stage.context.listener(PartOutput(path, hide(line, hidden)))
 
-        arguments, own = program_line(task, scene)
         environment = {**host.environment, **own}
         text = run_command(arguments, str(host.root), environment, say, must_end, captures=bool(task.pipe))
         if task.pipe:
