@@ -18,12 +18,14 @@ from moto.cloudformation.exceptions import ValidationError
 from moto.cloudformation.responses import CloudFormationResponse
 from moto.core.exceptions import ServiceException
 from moto.core.responses import ActionResult, EmptyResult
+from moto.s3.models import FakeBucket
 
 SCRIPT = Path(os.environ["LAB_CLOUDFORMATION"])
 ADDED_CALLS = (
     "continue_update_rollback describe_events describe_stack_drift_detection_status describe_stack_resource_drifts "
     "detect_stack_drift update_termination_protection"
 )
+replace_bucket = FakeBucket.update_from_cloudformation_json
 counts = Counter()
 changing = threading.RLock()
 
@@ -43,7 +45,7 @@ def log(action, **details):
 
 def resource_event(stack, name, status, reason=None):
     kind = stack.resource_map._resource_json_map.get(name, {}).get("Type", "AWS::S3::Bucket")
-    stack.events.append(models.Event(stack.stack_id, stack.name, name, "", kind, status, reason))
+    stack.events.append(models.Event(stack.stack_id, stack.name, name, "", kind, status, reason, None))
 
 
 def enter(stack, status):
@@ -63,6 +65,13 @@ def blaming(change, verb):
             raise ResourceFailed(name, verb, getattr(cause, "message", str(cause))) from cause
 
     return wrapper
+
+
+def update_bucket(original_resource, cloudformation_json, **more):
+    """moto replaces a bucket for any change, and fails if it has no name of its own."""
+    if cloudformation_json["Properties"].get("BucketName", original_resource.name) == original_resource.name:
+        return original_resource
+    return replace_bucket(original_resource, cloudformation_json=cloudformation_json, **more)
 
 
 def in_time(stack, status, finish):
@@ -134,7 +143,7 @@ def delete_stack(self):
 
 
 def added_call(self):
-    action = self._get_param("Action")
+    action = self.querystring["Action"][0]
     stack = self._get_param("StackName") and self.cloudformation_backend.get_stack(self._get_param("StackName"))
     if action == "ContinueUpdateRollback":
         in_time(stack, "UPDATE_ROLLBACK_IN_PROGRESS", lambda: enter(stack, "UPDATE_ROLLBACK_COMPLETE"))
@@ -147,13 +156,14 @@ def added_call(self):
 
 def scripted(original):
     def call(self):
-        action, plan = self._get_param("Action"), script()
+        action, plan = self.querystring["Action"][0], script()
         log(action, parameters={key: values[0] for key, values in self.querystring.items()})
         counts[plan["id"], action] += 1
         codes = plan.get("errors", {}).get(action, ())
         if counts[plan["id"], action] <= len(codes) and (code := codes[counts[plan["id"], action] - 1]):
             raise type("Refusal", (ServiceException,), {"code": code})("As scripted")
         if action in plan.get("replies", {}):
+            self.RESPONSE_KEY_PATH_TO_TRANSFORMER = {}
             return ActionResult(plan["replies"][action])
         with changing:
             return original(self)
@@ -165,6 +175,7 @@ if __name__ == "__main__":
     parsing.parse_and_create_resource = blaming(parsing.parse_and_create_resource, "CREATE")
     parsing.parse_and_update_resource = blaming(parsing.parse_and_update_resource, "UPDATE")
     models.CloudFormationBackend.execute_change_set = execute_change_set
+    FakeBucket.update_from_cloudformation_json = update_bucket
     CloudFormationResponse.delete_stack = delete_stack
     for name in ADDED_CALLS.split():
         setattr(CloudFormationResponse, name, added_call)

@@ -102,6 +102,10 @@ def _depth_fits(value: Any, left: int) -> bool:
     return left > 0 and all(_depth_fits(item, left - 1) for item in items)
 
 
+def _place(event: Any) -> tuple[int, int]:
+    return event.start_mark.line, event.start_mark.column
+
+
 class _Reader:
     """Works from the parser's events, so that it can refuse deep or exploding input before building it."""
 
@@ -132,11 +136,10 @@ class _Reader:
             raise error("Invalid template syntax", detail, span) from None
 
     def _refusal(self, event: Any, detail: str) -> BermError:
-        mark = event.start_mark
-        return error("Invalid template syntax", detail, span_at(self._source, mark.line, mark.column))
+        return error("Invalid template syntax", detail, span_at(self._source, *_place(event)))
 
     def _value(self, event: Any, path: Path) -> Any:
-        self.starts.setdefault(path, (event.start_mark.line, event.start_mark.column))
+        self.starts.setdefault(path, _place(event))
         if len(path) > MAX_DEPTH:
             raise self._refusal(event, f"Values are nested more than {MAX_DEPTH} deep.")
         counted = self._count
@@ -178,7 +181,7 @@ class _Reader:
         return _TAGS.get(tag, tag[1:])
 
     def _scalar(self, event: Any) -> Any:
-        tag = event.tag or self._scalars.resolve(yaml.ScalarNode, event.value, event.implicit)  # type: ignore[no-untyped-call]
+        tag = event.tag or self._scalars.resolve(yaml.ScalarNode, event.value, event.implicit)
         kind = tag.removeprefix(_STANDARD)
         if kind not in ("null", "bool", "int", "float"):
             return event.value
@@ -197,7 +200,7 @@ class _Reader:
             if key.value in own:
                 first = self.starts[(*path, key.value)][0] + 1
                 raise self._refusal(key, f'"{key.value}" is already set on line {first}.')
-            self.starts[(*path, key.value)] = (key.start_mark.line, key.start_mark.column)
+            self.starts[(*path, key.value)] = _place(key)
             value = self._value(next(self._events), (*path, key.value))
             if key.value == "<<" and key.implicit[0]:
                 self.has_aliases = True

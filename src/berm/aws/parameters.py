@@ -9,6 +9,9 @@ from typing import Any
 
 from berm.aws.documents import section
 
+BOOTSTRAP_VERSION = "BootstrapVersion"
+"""The parameter by which a CDK template checks its environment. Nobody sets it."""
+
 
 def as_text(value: Any) -> str:
     if isinstance(value, list):

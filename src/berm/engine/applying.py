@@ -181,6 +181,7 @@ class Applying(Walk):
             final, given = change, bare(config)
         else:
             final, given = await self._twins.plan_change(provider, instance, config, before)
+        check_parts(change, final)
         planned = bare(final.after)
         if change.config is None:
             faults = list(departures(bare(change.after), planned))
@@ -191,7 +192,6 @@ class Applying(Walk):
             faults.append(BadValue("it was to be updated, and would now be replaced"))
         if faults:
             raise provider_fault("Provider produced inconsistent final plan", change.provider, faults, _CHANGED_SINCE)
-        check_parts(change, final)
         self._refuse_secrets(final)
         like = StoredObject(
             provider=change.provider,

@@ -88,7 +88,7 @@ class ChangeSet:
         kept = missing & self._deployed.parameters.keys() if self._deployed else ()
         return [{"ParameterKey": key, "UsePreviousValue": True} for key in sorted(kept)]
 
-    def _imports(self, template: dict[str, str]) -> list[dict[str, Any]]:
+    def _imports(self, template: dict[str, Any]) -> list[dict[str, Any]]:
         wanted, declared = self._stack.named("imports"), resources(self._stack.template)
         wanted = {
             name: each for name, each in wanted.items() if not self._deployed or name not in self._deployed.resources
@@ -124,7 +124,7 @@ class ChangeSet:
     def is_available(self) -> bool:
         """It is not once anything else has changed the stack."""
         try:
-            return self._describe()["ExecutionStatus"] == "AVAILABLE"
+            return not self.id or self._describe()["ExecutionStatus"] == "AVAILABLE"
         except CallFailed as failure:
             if failure.code in ("ChangeSetNotFound", "ValidationError"):
                 return False

@@ -112,7 +112,8 @@ class Estimate:
     @classmethod
     def of(cls, stack: Stack, pseudo: Mapping[str, Any], deployed: Deployed | None, prior: Stack | None) -> Estimate:
         names = {"AWS::StackName": stack.text("name"), "AWS::StackId": deployed.id if deployed else ANY_UNKNOWN}
-        old = deployed and _Side(deployed.template, _known(deployed, prior.parameters if prior else {}), deployed)
+        stored = prior.parameters if prior else {}
+        old = _Side(deployed.template, _known(deployed, stored), deployed) if deployed else None
         return cls(stack, stack.template, {**pseudo, **names, **stack.parameters}, old)
 
     def parts(self) -> list[Part]:

@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from berm.aws.documents import section
-from berm.aws.parameters import is_list, no_echo, outputs_using
+from berm.aws.parameters import BOOTSTRAP_VERSION, is_list, is_looked_up, no_echo, outputs_using
 from berm.providers.cloudformation.deployed import MASK, Deployed
 from berm.providers.cloudformation.schema import Stack, parse, updated
 from berm.values.core import Value
@@ -28,7 +28,7 @@ def with_outcome(stack: Stack, deployed: Deployed) -> Value:
     """What only the service decides."""
     declared = [name for name in section(stack.template, "Outputs") if "::" not in name]
     value = with_outputs(stack, dict.fromkeys(declared) | deployed.outputs)
-    return updated(value, id=deployed.id, status=deployed.status, rollback_failed=deployed.status == STUCK or None)
+    return updated(value, id=deployed.id, status=deployed.status, rollback_failed=deployed.status == STUCK)
 
 
 def refreshed(stored: Stack, deployed: Deployed) -> Value:
@@ -42,7 +42,7 @@ def refreshed(stored: Stack, deployed: Deployed) -> Value:
             value == MASK or _is_alike(known[name], value, section(stack.template, "Parameters", name))
         ):
             values[name] = known[name]
-        elif name not in hidden:
+        elif name not in hidden and name != BOOTSTRAP_VERSION:
             values[name] = value
     secret = stored.named("secret_parameters").keys()
     value = updated(
@@ -57,6 +57,8 @@ def refreshed(stored: Stack, deployed: Deployed) -> Value:
 
 
 def _is_alike(stored: str, live: str, declaration: Any) -> bool:
+    if is_looked_up(declaration):
+        return True  # The next change set looks it up again in any case.
     if is_list(declaration):
         return re.findall(r"[^\s,\[\]']+", stored) == re.findall(r"[^\s,\[\]']+", live)
     try:

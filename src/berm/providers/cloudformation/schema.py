@@ -30,7 +30,7 @@ _ATTRIBUTES: dict[str, tuple[Any, str, str]] = {
     "artifacts": (["list", _NAMED], "optional shown_by_parts", "Code and nested templates to upload."),
     "imports": (_NAMED, "optional", "By logical id, the identifiers of existing resources to import."),
     "import_existing": ("bool", "optional", "Import the resources whose custom names are taken."),
-    "rollback_failed": ("bool", "optional computed", "Whether it is in UPDATE_ROLLBACK_FAILED. Leave it unset."),
+    "rollback_failed": ("bool", "optional computed shown_by_parts", "For Berm's own use. Leave it unset."),
     "id": ("string", "computed", "The stack's ARN."),
     "status": ("string", "computed", "The stack's status."),
     "capabilities": (_TEXTS, "computed", "What the deployment acknowledges."),

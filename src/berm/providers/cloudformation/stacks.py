@@ -15,7 +15,7 @@ from msgspec.structs import replace
 
 from berm.aws.account import Account, CallFailed
 from berm.aws.documents import resources, section
-from berm.aws.parameters import is_looked_up
+from berm.aws.parameters import BOOTSTRAP_VERSION, is_looked_up
 from berm.diagnostics import BermError, Diagnostic, error, warning
 from berm.model.host import Host
 from berm.model.plans import Part
@@ -172,7 +172,7 @@ class Stacks:
             status=STRING.unknown,
             capabilities=capabilities(stack),
             drifted=None,
-            rollback_failed=None,
+            rollback_failed=False,
         )
         return Reply(Remote(value), parts=[*parts, *(section_parts(prior.template, stack.template) if prior else ())])
 
@@ -209,7 +209,7 @@ class Stacks:
 
     def _check_bootstrap(self, stack: Stack) -> None:
         """A CDK template names the parameter that `cdk bootstrap` writes."""
-        declared = section(stack.template, "Parameters", "BootstrapVersion")
+        declared = section(stack.template, "Parameters", BOOTSTRAP_VERSION)
         if is_looked_up(declared) and "Default" in declared:
             account = self._service(stack).account
             try:
@@ -301,7 +301,7 @@ def _start(call: Callable[[], object]) -> None:
     try:
         call()
     except CallFailed as failure:
-        if failure.code == "Unreachable":
+        if failure.is_transient:  # It may have started all the same.
             raise ProviderLost(*failure.diagnostics) from None
         raise
 

@@ -6,7 +6,7 @@ import hashlib
 import tempfile
 from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import IO
+from typing import IO, Any
 
 from berm.aws import archives
 from berm.aws.account import Account, CallFailed
@@ -24,7 +24,7 @@ class Uploads:
         self._root = root
         self._say = say
 
-    def template_argument(self) -> dict[str, str]:
+    def template_argument(self) -> dict[str, Any]:
         """A change set needs the nested templates in place, and this one too if it is large."""
         for artifact in self._stack.listed("artifacts"):
             if "body" in artifact:

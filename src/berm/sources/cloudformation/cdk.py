@@ -7,7 +7,7 @@ import re
 from functools import partial
 
 from berm.aws.documents import section
-from berm.aws.parameters import no_echo, outputs_using
+from berm.aws.parameters import BOOTSTRAP_VERSION, no_echo, outputs_using
 from berm.diagnostics import Diagnostics, Span, error
 from berm.model.declarations import Module
 from berm.sources.building import Builder
@@ -48,7 +48,7 @@ def _name(artifact_id: str) -> str:
 
 def _declare(builder: Builder, stack: AssembledStack, after: list[str]) -> None:
     properties, store, document = stack.properties, stack.template_store, stack.document
-    variables = parameters.declare(builder, document, properties.parameters, "BootstrapVersion")
+    variables = parameters.declare(builder, document, properties.parameters, BOOTSTRAP_VERSION)
     values = stack_module.parameter_values(builder, document, variables)
     given: dict[str, Value] = {
         "name": properties.stack_name or stack.id,

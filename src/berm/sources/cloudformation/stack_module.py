@@ -14,7 +14,7 @@ from berm.sources.cloudformation import parameters
 from berm.sources.table import Site
 from berm.values.core import SENSITIVE, List, Map, Marked, Object, Value
 from berm.values.marks import bare, mark
-from berm.values.types import STRING, map_of
+from berm.values.types import STRING, list_of, map_of
 
 TYPE = "cloudformation_stack"
 TEXTS = map_of(STRING)
@@ -55,4 +55,4 @@ def parameter_arguments(builder: Builder, values: Expression) -> dict[str, Expre
 
 
 def artifact_list(artifacts: Iterable[Mapping[str, str]]) -> Value:
-    return List([Map(each, STRING) for each in artifacts], TEXTS)
+    return List([Map(each, STRING) for each in artifacts], TEXTS) or list_of(TEXTS).null

@@ -33,14 +33,12 @@ class Template:
         self._within = (*within, name)
         self.data = self._with_includes(self.document.data, ())
         self._check_outline()
-        self.children = {
-            logical_id: Template(
-                site, self._nested(location, ("Resources", logical_id, "Properties", key)), self._within
-            )
-            for logical_id, resource in resources(self.data).items()
-            if (key := NESTING.get(resource["Type"], ""))
-            and is_local(location := section(resource, "Properties").get(key))
-        }
+        self.children: dict[str, Template] = {}
+        for logical_id, resource in resources(self.data).items():
+            key = NESTING.get(resource["Type"], "")
+            if is_local(location := section(resource, "Properties").get(key)):
+                nested = self._nested(str(location), ("Resources", logical_id, "Properties", key))
+                self.children[logical_id] = Template(site, nested, self._within)
 
     def beside(self, location: str) -> str:
         return posixpath.normpath(posixpath.join(posixpath.dirname(self.name), location))

@@ -1,0 +1,85 @@
+"""Nested stacks, large templates, secrets, unknown inputs, and several stacks in one plan."""
+
+import json
+
+PARENT = """\
+Parameters:
+  Name: {Type: String}
+  Password: {Type: String, NoEcho: true}
+Resources:
+  Inner:
+    Type: AWS::CloudFormation::Stack
+    Properties:
+      TemplateURL: inner.yaml
+      Parameters: {Name: !Ref Name}
+  Login:
+    Type: AWS::SSM::Parameter
+    Properties: {Type: String, Name: login, Value: !Sub "admin:${Password}"}
+Outputs:
+  Login: {Value: !Sub "admin:${Password}"}
+"""
+INNER = """\
+Parameters:
+  Name: {Type: String}
+Resources:
+  Store:
+    Type: AWS::S3::Bucket
+    Properties: {BucketName: !Ref Name}
+"""
+CALLER = """
+variable "name" { default = "first" }
+resource "terraform_data" "name" { input = var.name }
+module "stack" {
+  source   = "./stack"
+  Name     = terraform_data.name.output
+  Password = "hunter2-hunter2"
+}
+output "login" {
+  value     = module.stack.Login
+  sensitive = true
+}
+"""
+
+
+def test_a_large_nested_template_with_a_secret_and_an_unknown_input(berm, scripted_moto, stacks):
+    berm.write({"main.tf": CALLER, "stack/outer.yaml": PARENT + "Metadata: {Pad: " + "x" * 52_000 + "}\n"})
+    berm.write({"stack/inner.yaml": INNER})
+    berm.init()
+    assert "secret_parameters" in berm.apply(status=1).stderr
+    berm.env["BERM_SECRETS"] = "plaintext"
+    created = berm.apply()
+    assert "# Inner/Store will be created\n      # (at stack/inner.yaml:4)" in created.stdout
+    assert "TemplateURL" in scripted_moto.calls("CreateChangeSet")[0]["parameters"]
+    assert berm.outputs() == {"login": "admin:hunter2-hunter2"}
+
+    refused = berm.apply("-var=name=second", status=1)
+    assert "Inner/Store in module.stack.cloudformation_stack.this" in refused.stderr
+    destroyed = berm.destroy()
+    assert "# Inner/Store will be destroyed" in destroyed.stdout
+    assert "hunter2" not in created.stdout + refused.stdout + destroyed.stdout
+    assert stacks() == {}
+
+
+def assembly(dependencies):
+    """Stacks of one topic each. The first also has a file asset."""
+    artifacts, files = {"assets": {"type": "cdk:asset-manifest", "properties": {"file": "assets.json"}}}, {}
+    for name, after in dependencies.items():
+        properties = {"templateFile": f"{name}.json"}
+        artifacts[name] = {"type": "aws:cloudformation:stack", "properties": properties, "dependencies": after}
+        files[f"{name}.json"] = json.dumps({"Resources": {"Topic": {"Type": "AWS::SNS::Topic"}}})
+    place = {"bucketName": "cdk-hnb659fds-assets-${AWS::AccountId}-${AWS::Region}", "objectKey": "code.zip"}
+    place["assumeRoleArn"] = "arn:${AWS::Partition}:iam::${AWS::AccountId}:role/publisher"
+    asset = {"source": {"path": "asset.1", "packaging": "zip"}, "destinations": {"here": place}}
+    files |= {"assets.json": json.dumps({"files": {"1": asset}}), "asset.1/index.js": ""}
+    return files | {"manifest.json": json.dumps({"artifacts": artifacts})}
+
+
+def test_independent_stacks_deploy_together_and_the_rest_in_order(berm, scripted_moto):
+    berm.write(assembly({"A": ["assets"], "B": [], "C": ["A", "B"]}))
+    scripted_moto.bootstrap_cdk()
+    scripted_moto.script(seconds=1)
+    steps = [line.partition(" after")[0] for line in berm.apply().stdout.splitlines() if ": Creat" in line]
+    assert sorted(steps[:2]) == ["cloudformation_stack.A: Creating...", "cloudformation_stack.B: Creating..."]
+    assert steps[4:] == ["cloudformation_stack.C: Creating...", "cloudformation_stack.C: Creation complete"]
+    listed = scripted_moto.client("s3").list_objects_v2(Bucket="cdk-hnb659fds-assets-123456789012-us-east-1")
+    assert [each["Key"] for each in listed["Contents"]] == ["code.zip"]
