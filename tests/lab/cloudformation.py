@@ -19,7 +19,7 @@ class ScriptedMoto(Moto):
     def script(self, *, seconds=0, failing=None, rollback_fails=False, errors=None, replies=None):
         """Holds until the next call, and empties the log.
 
-        `seconds` is how long a stack operation takes. `failing` gives reasons by logical id. By action, `errors` has the
+        `seconds` is how long an operation takes. `failing` gives reasons by logical id. By action, `errors` has the
         codes for its first calls (None lets one through), and `replies` the answer, which must fit botocore's model.
         """
         for action, reply in (replies or {}).items():
@@ -70,7 +70,7 @@ def run_scripted_moto(lab):
     moto = ScriptedMoto(port, path)
     with serve(
         [sys.executable, "-P", Path(__file__).with_name("cloudformation_server.py"), "-H", LOOPBACK, "-p", str(port)],
-        env=lab.bare_environment() | {"MOTO_IAM_LOAD_MANAGED_POLICIES": "true", "LAB_CLOUDFORMATION": str(path)},
+        env=lab.bare_environment() | {"LAB_CLOUDFORMATION": str(path)},
         log=lab.scratch / f"moto-{port}.log",
         ready=lambda: accepts_connections(port),
     ):

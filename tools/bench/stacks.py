@@ -12,7 +12,10 @@ from tools.scratch_lab import open_lab
 TEMPLATE = {
     "Parameters": {"Value": {"Type": "String"}},
     "Resources": {
-        "Setting": {"Type": "AWS::SSM::Parameter", "Properties": {"Type": "String", "Value": {"Ref": "Value"}}}
+        "Setting": {
+            "Type": "AWS::SSM::Parameter",
+            "Properties": {"Name": {"Ref": "AWS::StackName"}, "Type": "String", "Value": {"Ref": "Value"}},
+        }
     },
 }
 STACKS = 4

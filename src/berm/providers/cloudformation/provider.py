@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from berm.providers.cloudformation.stacks import Stacks
 
 _SHORTEST_MASKED = 3
+_NEEDED_TO_PLAN = ("template", "artifacts", "account", "deploy_role_arn", "artifact_role_arn")
 
 
 class CloudFormationProvider(StackProvider):
@@ -66,9 +67,9 @@ class CloudFormationProvider(StackProvider):
     async def plan(self, type_name: str, prior: Remote, proposed: Value, config: Value, meta: Value | None) -> Reply:
         if type(proposed) is Null:
             return await self._run(lambda stacks: stacks.plan_delete(Stack(prior.value)))
-        if not is_wholly_known(proposed["template"]) or not is_wholly_known(proposed["artifacts"]):
-            detail = "The template depends on a value that is known only after apply. Apply that first, with -target."
-            return refusal("The template is not known yet", detail)
+        if unknown := [name for name in _NEEDED_TO_PLAN if not is_wholly_known(proposed[name])]:
+            detail = f"Its {unknown[0]} depends on a value that is known only after apply. Apply that with -target."
+            return refusal("The stack cannot be planned yet", detail)
         if type(prior.value) is Null:
             return await self._run(lambda stacks: stacks.plan_create(proposed))
         return await self._run(lambda stacks: stacks.plan_update(Stack(prior.value), proposed, config))

@@ -117,7 +117,7 @@ class Stacks:
         if not all(is_wholly_known(config[name]) for name in ("name", "region")):
             return self._reply(stack, None, Estimate.of(stack, {}, None, None), None)
         service = self._service(stack)
-        protected = config["termination_protection"] is True
+        protected = False if type(config["termination_protection"]) is Null else config["termination_protection"]
         stack = Stack(updated(config, region=service.account.region, termination_protection=protected))
         estimate = Estimate.of(stack, service.account.pseudo_parameters, None, None)
         if deployed := find(service, stack.text("name")):
@@ -181,7 +181,7 @@ class Stacks:
     ) -> list[Part] | None:
         """From a change set. None if there cannot be one yet."""
         request, key = _request(stack), (service, stack.text("name"))
-        if not all(map(is_wholly_known, request)):
+        if not all(map(is_wholly_known, (*request, stack.value["artifact_bucket"], stack.value["import_existing"]))):
             return None
         if (planned := self._planned.get(key)) and planned.request == request and planned.change_set.is_available():
             return planned.parts
