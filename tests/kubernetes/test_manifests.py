@@ -280,3 +280,15 @@ def test_rollback_of_an_earlier_apply(berm, ns):
     assert ns.get("deployments", "web")["spec"]["selector"] == {"matchLabels": {"app": "web"}}
     write(berm, deployment(), config_map("a", text="1"))
     berm.plan("-detailed-exitcode")
+
+
+def test_an_object_cannot_be_written_as_a_resource_block(berm):
+    berm.write("""
+    terraform {
+      required_providers {
+        k8s = { source = "terraform.io/builtin/k8s" }
+      }
+    }
+    resource "k8s_object" "a" { manifest = { apiVersion = "v1", kind = "ConfigMap", metadata = { name = "a" } } }
+    """)
+    assert "cannot be written directly" in berm("validate", status=1).stderr

@@ -29,7 +29,7 @@ from berm.providers.kubernetes.session import Promises, Session
 from berm.providers.kubernetes.writer import Writer
 from berm.providers.refusals import refusal, written_by_newer_provider
 from berm.values.core import List, Value, is_wholly_known
-from berm.values.types import STRING, Unknown
+from berm.values.types import STRING, Null, Unknown
 
 _SECONDS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600}
 _DURATION_PART = r"(\d+\.?\d*|\.\d+)(ms|s|m|h)"
@@ -82,6 +82,10 @@ class KubernetesProvider(InProcessProvider):
 
     async def validate(self, mode: Mode, type_name: str, config: Value) -> Reply:
         """A plan has the server's dry run, which checks more."""
+        if type_name == OBJECT and type(config["rendered"]) is Null:
+            # Only a rollback leaves that out, and it is spared the checks of ownership and health.
+            detail = "Put the manifest in a file, and name its directory as the source of a module."
+            return refusal(f"A {OBJECT} cannot be written directly", detail)
         if self._is_configured or type_name != OBJECT or type(config["manifest"]) is Unknown:
             return Reply()
         return await _answer(self._validate(config))
