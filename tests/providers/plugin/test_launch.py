@@ -92,10 +92,10 @@ time.sleep(60)
 @pytest.mark.parametrize(
     ("given", "expected"),
     [
-        ({}, "200,off,off"),
+        ({}, "400,off,off"),
         ({"GOGC": "50", "TF_LOG_SDK": "warn"}, "50,warn,off"),
-        ({"TF_LOG": "debug"}, "200,,"),
-        ({"TF_LOG": "debug", "TF_LOG_PROVIDER": "off"}, "200,off,off"),
+        ({"TF_LOG": "debug"}, "400,,"),
+        ({"TF_LOG": "debug", "TF_LOG_PROVIDER": "off"}, "400,off,off"),
     ],
 )
 def test_the_users_settings_win(bench, given, expected):
