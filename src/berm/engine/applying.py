@@ -21,7 +21,7 @@ from berm.engine.nodes import Node, Provisioning, Repeat, ResourceNode, TriggerN
 from berm.engine.operations import Call, Operations, deletion, planned_object
 from berm.engine.parts import check_parts
 from berm.engine.pool import Pool
-from berm.engine.program import Program
+from berm.engine.program import Program, upstream
 from berm.engine.provisioning import provision
 from berm.engine.refresh import schema_for
 from berm.engine.removals import removal_for
@@ -57,6 +57,15 @@ def provisioners_for(program: Program, address: Address) -> Sequence[Provisionin
     return owner.provisioners if owner and not address.deposed else ()
 
 
+def _created_first(program: Program, plan: Plan) -> set[Node]:
+    """As in OpenTofu, a new object stores `create_before_destroy` only if a block with instances asks for it."""
+    asking = {name: node for name, node in program.resources.items() if node.declaration.create_before_destroy}
+    if not asking:
+        return set()
+    staying = {each.address.declaration for each in plan.changes if each.action not in ("delete", "forget")}
+    return upstream(asking[name] for name in staying & asking.keys())
+
+
 class Applying(Walk):
     applying = True
 
@@ -81,6 +90,7 @@ class Applying(Walk):
         self._knowledge = knowledge
         self._effects = effects
         self._guard = guard
+        self._created_first = _created_first(program, plan)
         self._twins = Twins(self.problems)
         self._stops_at_first_error = context.settings.rollback and plan.options.mode == "normal"
         self._lookups = Lookups(schemas, context.directory)
@@ -197,7 +207,7 @@ class Applying(Walk):
             provider=change.provider,
             attributes=b"",
             dependencies=node.dependencies(),
-            create_before_destroy=node.create_before_destroy,
+            create_before_destroy=change.action == "create-delete" or node in self._created_first,
             # Until its provisioners have run, a crash must leave the object marked as unfinished.
             tainted=not before and any(each.declaration.when == "create" for each in node.provisioners),
         )
