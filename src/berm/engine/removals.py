@@ -43,7 +43,8 @@ class Removals:
         self._planning = planning
 
     def jobs(self, addresses: Iterable[Address]) -> list[Job]:
-        planning, jobs = self._planning, []
+        planning = self._planning
+        jobs: list[Job] = []
         for address in addresses:
             if not planning.selection.includes(address):
                 continue
@@ -51,7 +52,7 @@ class Removals:
                 jobs.append(partial(self._plan, address))
             elif planning.options.mode != "destroy":
                 planning.prior.objects.pop(address, None)
-        return list(jobs)
+        return jobs
 
     def guard(self, node: ResourceNode | None, scope: Scope | None, address: Address, stored: StoredObject) -> None:
         if stored.skip_destroy:

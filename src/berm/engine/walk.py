@@ -67,7 +67,7 @@ class Walk:
         self._host = make_host(context.directory, self.applying, timestamp)
         self._instance_count = 0
         self._unreadable: dict[str, list[str]] = {}
-        limits = {name: each.concurrency for name, each in context.settings.types.items() if each.concurrency}
+        limits = context.settings.concurrency_limits
         self.scheduler = Scheduler(context.parallelism, self.problems, self.halted, limits, context.self_paced)
         self.root = self.new_scope(program.configuration, (), None)
         self._evaluators: dict[type, Callable[[Any], Sequence[Job] | None]] = {

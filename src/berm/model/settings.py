@@ -44,3 +44,8 @@ class Settings(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     """Where packages are found by name."""
     backend: dict[str, Any] = {}
     """`type` and that backend's settings, for a directory with no `backend` block."""
+
+    @property
+    def concurrency_limits(self) -> dict[str, int]:
+        """By resource type, for those that have one."""
+        return {name: each.concurrency for name, each in self.types.items() if each.concurrency}

@@ -77,7 +77,7 @@ class Rollback:
                 self._made_by_apply[address.type, known_as] = address
         sequence = UndoSequence(steps, self._perform, self._blocked)
         self._context.listener(RollbackStarted(sum(step.how not in ("leave", "restore") for step in steps)))
-        limits = {name: each.concurrency for name, each in self._context.settings.types.items() if each.concurrency}
+        limits = self._context.settings.concurrency_limits
         scheduler = Scheduler(self._context.parallelism, self._warnings, halted, limits, self._context.self_paced)
         await scheduler.run(sequence.tasks)
         # Last of all, since removing a new object can take an old one with it.
