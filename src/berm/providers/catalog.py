@@ -73,6 +73,7 @@ class Catalog:
 
     def _plugin(self, source: ProviderSource) -> _Entry:
         from berm.providers.plugin.installed import InstalledPlugin
+        from berm.providers.plugin.launch import UTILITY_PROVIDERS
         from berm.providers.plugin.schema_cache import SchemaCache
 
         if callable(self._executables):
@@ -80,7 +81,8 @@ class Catalog:
         if source not in self._executables:
             raise error("Missing required provider", f'The provider {source} is not installed. Run "berm init".')
         cache = SchemaCache(self._cache_directory / "schemas")
-        return InstalledPlugin(self._executables[source], self._launcher, cache)
+        stateless = source.namespace == "hashicorp" and source.type in UTILITY_PROVIDERS
+        return InstalledPlugin(self._executables[source], self._launcher, cache, stateless)
 
     async def schema(self, source: ProviderSource) -> DocumentSchema:
         return await self._entry(source).schema()

@@ -52,6 +52,7 @@ class Connection:
         """The process must have greeted, or failed to."""
         self.process = process
         self.asked_for_schema = False
+        self._closing = False
         self._stray_socket = ""
         self.version, self._target = self._read_greeting()
         self._channel: Any = None
@@ -108,7 +109,7 @@ class Connection:
 
     @property
     def alive(self) -> bool:
-        return not self.process.closed
+        return not (self._closing or self.process.closed)
 
     def _connected(self) -> Any:
         if self._channel is None:
@@ -192,8 +193,9 @@ class Connection:
     async def close(self) -> None:
         """Calls that are still running raise `ProviderLost`."""
         printing, self._printing = self._printing, None
+        self._closing = True
         try:
-            if printing and self.alive:
+            if printing and not self.process.closed:
                 # Killing alone would do, but a large process takes a while to let go of its socket.
                 with suppress(grpc.RpcError):
                     await self._channel.unary_unary("/plugin.GRPCController/Shutdown")(b"", timeout=_SHUTDOWN_SECONDS)

@@ -25,7 +25,9 @@ if TYPE_CHECKING:
 class InstalledPlugin:
     """gRPC is imported only once a process is starting, so that the two overlap."""
 
-    def __init__(self, executable: Path, launcher: Launcher, cache: SchemaCache) -> None:
+    def __init__(self, executable: Path, launcher: Launcher, cache: SchemaCache, stateless: bool) -> None:
+        """A `stateless` provider keeps nothing between calls, so its process can be replaced at any time."""
+        self._stateless = stateless
         self._executable = executable
         self._launcher = launcher
         self._cache = cache
@@ -90,14 +92,20 @@ class InstalledPlugin:
 
     async def start(self) -> Provider:
         schema = await self.schema()
+        connection = await self._unconfigured()
+        from berm.providers.plugin.provider import PluginProvider
+        from berm.providers.plugin.relay import Relay
+
+        line = Relay(connection, self._unconfigured) if self._stateless else connection
+        return PluginProvider(line, schema, self._capabilities)
+
+    async def _unconfigured(self) -> Connection:
         spare, self._spare = self._spare, None
         connection = spare if spare and spare.alive else await self._connect()
-        from berm.providers.plugin.provider import PluginProvider
-
         if self._needs_schema_call(connection):
             await connection.call("GetProviderSchema", {})
             connection.asked_for_schema = True
-        return PluginProvider(connection, schema, self._capabilities)
+        return connection
 
     def call_function(self, name: str, arguments: Sequence[Value]) -> Value:
         function = self._schema.function(name) if self._schema else None

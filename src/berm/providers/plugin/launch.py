@@ -31,8 +31,8 @@ _OTHER_HOSTS_SETTINGS = ("PLUGIN_CLIENT_CERT", "PLUGIN_MULTIPLEX_GRPC", "PLUGIN_
 _MAX_TEMPORARY_PATH = 60
 """A socket's whole path is limited to about 100 bytes."""
 _MAX_GREETING = 4096
-_SMALL_PROVIDERS = ("archive", "local", "null", "random", "time", "tls")
-"""Collecting garbage less often than Go would makes calls quicker. A cloud's provider has too large a heap for 400."""
+UTILITY_PROVIDERS = ("archive", "local", "null", "random", "time", "tls")
+"""Their heaps are small, so they can collect garbage far less often than Go would, which makes calls quicker."""
 _IDLE_PROVIDERS = ("null", "time")
 """They compute nothing, so more threads would only spin on the core that Berm needs."""
 
@@ -86,7 +86,7 @@ class Process:
             process_group=0,
         )
         inherited = {name: value for name, value in environment.items() if name not in _OTHER_HOSTS_SETTINGS}
-        defaults = {"GOGC": "400" if self.name in _SMALL_PROVIDERS else "200", **log_settings(self.name, environment)}
+        defaults = {"GOGC": "400" if self.name in UTILITY_PROVIDERS else "200", **log_settings(self.name, environment)}
         if self.name in _IDLE_PROVIDERS:
             defaults["GOMAXPROCS"] = "1"
         self._child = Popen(

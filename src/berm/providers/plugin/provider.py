@@ -14,6 +14,7 @@ from berm.model.providers import ProviderLost, Remote, Reply
 from berm.model.schemas import ProviderSchema, ResourceSchema
 from berm.model.state import StoredObject
 from berm.providers.plugin.connection import Connection, Unimplemented
+from berm.providers.plugin.relay import Relay
 from berm.providers.plugin.replies import read_diagnostics, read_identity, read_reply
 from berm.providers.plugin.wire import Fields
 from berm.providers.refusals import refusal, unknown_type, written_by_newer_provider
@@ -33,7 +34,7 @@ _VALIDATIONS = {
 
 
 class PluginProvider:
-    def __init__(self, connection: Connection, schema: ProviderSchema, capabilities: Mapping[str, int]) -> None:
+    def __init__(self, connection: Connection | Relay, schema: ProviderSchema, capabilities: Mapping[str, int]) -> None:
         self._connection = connection
         self._name = connection.process.name
         self._schema = schema
