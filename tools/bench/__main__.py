@@ -2,6 +2,7 @@
 
 import argparse
 import contextlib
+import math
 import sys
 from pathlib import Path
 
@@ -12,12 +13,13 @@ from tests.lab.commands import Command
 from tools import corpus
 from tools.bench import kubernetes, table
 from tools.bench.lifecycle import FLOOR, STEPS, Conditions, Workload, run_lifecycle
-from tools.bench.measure import Caps, Failure
+from tools.bench.measure import Caps, Cost, Failure
 from tools.bench.shapes import SHAPES, write_shape
 from tools.configurations import network_regions
 from tools.scratch_lab import open_lab
 
-TOOLS = ("berm", "tofu", "terraform")
+PEERS = ("tofu", "terraform")
+TOOLS = ("berm", *PEERS)
 BUCKET = "bench"
 S3_BACKEND = f"""\
 terraform {{
@@ -55,6 +57,7 @@ def parse_options():
     add("--cold", action="store_true", help="empty Berm's cache before every command")
     add("--max-seconds", type=float, default=300, help="stop a command after this long (default: 300)")
     add("--max-megabytes", type=float, default=8000, help="or when it and its providers hold this much (default: 8000)")
+    add("--max-ratio", type=float, help="or a peer at this many times Berm's time, or once it trails the other peer")
     options = parser.parse_args()
     options.tools = [name for name in options.tools if name != "terraform" or not options.encrypted]
     options.rows = corpus.selected_rows(parser, options)
@@ -110,16 +113,31 @@ def run_workload(workload, tools, conditions, repeat, moto, scratch):
         run_lifecycle(tools["berm"], replace(workload, steps=("validate",)), conditions, scratch)
     runs = {step: {name: [] for name in tools} for step in workload.steps}
     for _ in range(repeat):
+        turn = {}
         for name, tool in tools.items():
             reset()
-            for step, result in run_lifecycle(tool, workload, conditions, scratch, floor=name == FLOOR).items():
+            patience = _patience(turn, conditions.max_ratio) if name in PEERS else None
+            finisher = tools.get("berm") if name in PEERS and not workload.uses_aws else None
+            turn[name] = run_lifecycle(tool, workload, conditions, scratch, name == FLOOR, patience, finisher)
+            for step, result in turn[name].items():
                 runs[step][name].append(result)
     return runs
 
 
+def _patience(turn, max_ratio):
+    """The seconds after which a peer's run of each step could no longer change the speed-up that is reported."""
+    seconds = {}
+    for name, results in turn.items() if max_ratio else ():
+        for step, result in results.items():
+            if name != FLOOR and isinstance(result, Cost) and (name == "berm" or not result.capped):
+                seconds[step] = min(seconds.get(step, math.inf), result.wall * (max_ratio if name == "berm" else 1))
+    return seconds
+
+
 def main():
     options = parse_options()
-    conditions = Conditions(options.parallelism, options.cold, Caps(options.max_seconds, options.max_megabytes))
+    caps = Caps(options.max_seconds, options.max_megabytes)
+    conditions = Conditions(options.parallelism, options.cold, caps, options.max_ratio)
     failures = {}
     with contextlib.ExitStack() as stack:
         lab, env = stack.enter_context(open_lab(options.checkouts))
@@ -144,7 +162,8 @@ def main():
     print(
         f"Runs: {options.repeat}. Parallelism: {options.parallelism}. Cache: {'cold' if options.cold else 'warm'}. "
         f"State: {options.state}, {'encrypted' if options.encrypted else 'plain'}. "
-        f"Caps: {options.max_seconds:g} s, {options.max_megabytes:g} MB."
+        f"Caps: {options.max_seconds:g} s, {options.max_megabytes:g} MB"
+        + (f", {options.max_ratio:g} times Berm's time." if options.max_ratio else ".")
     )
     for (workload, tool, failure), step in failures.items():
         print(f"\n{workload}, {step}: {tool} {failure.reason}", file=sys.stderr)

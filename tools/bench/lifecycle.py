@@ -1,9 +1,11 @@
 """Takes one tool through the life of one configuration, measuring the steps that were asked for."""
 
+import math
 import shutil
 from pathlib import Path
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from tools.bench.measure import Caps, Cost, Failure, measure
 from tools.configurations import copy_configuration
@@ -52,21 +54,27 @@ class Conditions(Struct, frozen=True):
     parallelism: int
     cold: bool
     caps: Caps
+    # A peer is stopped once it has taken this many times as long as Berm.
+    max_ratio: float | None = None
 
 
-def run_lifecycle(tool, workload, conditions, scratch, floor=False):
-    """Run the workload's steps and those that they need. Each gives a `Cost`, a `Failure`, or None after a cap."""
+def run_lifecycle(tool, workload, conditions, scratch, floor=False, patience=None, finisher=None):
+    """Run the workload's steps and those that they need. Each gives a `Cost`, a `Failure`, or None after a cap.
+
+    `patience` maps steps to their own caps on seconds. After an apply that was stopped, the tool `finisher` makes
+    the state, unmeasured, so that the later steps can still be timed.
+    """
     cache = tool.env["BERM_CACHE_DIR"]
     copy = copy_configuration(workload.directory, scratch)
     if workload.backend:
         (copy / "backend.tf").write_text(workload.backend)
     command = tool.at(copy)
     required = {name for step in workload.steps for name in (step, *STEPS[step].needs)}
-    results = {}
+    results, finished = {}, set()
     for name, step in STEPS.items():
         if name not in required:
             continue
-        if unmet := [need for need in step.needs if not _finished(results[need])]:
+        if unmet := [need for need in step.needs if need not in finished]:
             cause = results[unmet[0]]
             results[name] = cause if isinstance(cause, Failure) else None
             continue
@@ -82,9 +90,17 @@ def run_lifecycle(tool, workload, conditions, scratch, floor=False):
                 results[name] = None
                 continue
             arguments = ("-P", FLOOR_SCRIPT, "replay", calls, str(conditions.parallelism))
-        results[name] = measure(command, arguments, conditions.caps)
+        seconds = min(conditions.caps.seconds, (patience or {}).get(name, math.inf))
+        result = results[name] = measure(command, arguments, replace(conditions.caps, seconds=seconds))
+        if isinstance(result, Cost) and not result.capped:
+            finished.add(name)
+        elif isinstance(result, Cost) and name == "apply" and finisher and _is_needed(name, required):
+            for leftover in copy.glob("*terraform.tfstate*"):
+                leftover.unlink()
+            finisher.at(copy)(*arguments)
+            finished.add(name)
     return {name: results[name] for name in workload.steps}
 
 
-def _finished(result):
-    return isinstance(result, Cost) and not result.capped
+def _is_needed(step, by):
+    return any(step in STEPS[name].needs for name in by)

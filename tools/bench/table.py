@@ -4,20 +4,22 @@ from tools.bench.lifecycle import FLOOR
 from tools.bench.measure import Cost, Failure
 
 LEGEND = (
-    "Each cell: wall seconds (CPU seconds of the engine + of its providers; peak MB of the engine / with providers), "
-    "from the run with the median wall time. Speed-up is over the faster peer. `>` marks a run stopped at a cap."
+    "Wall seconds of each tool's median run, and the speed-up over the faster peer. Then, for the same runs, the CPU "
+    "seconds of the engine + of its providers, and the peak MB of the engine / with its providers. `>` marks a run "
+    "stopped at a cap, whose figures are lower bounds."
 )
 
 
 def header(tools):
-    columns = ["Workload", "Step", *tools, "Speed-up"]
-    return _line(columns) + "\n" + _line(["---"] * len(columns))
+    columns = ["Workload", "Step", *tools, "Speed-up", *(f"{tool}: CPU; MB" for tool in tools if tool != FLOOR)]
+    return _line(columns) + "\n" + "|---" * len(columns) + "|"
 
 
 def row(workload, step, runs):
     """`runs` maps each tool's name to its results, one for each repeat."""
     results = {tool: _representative(results) for tool, results in runs.items()}
-    return _line([workload, step, *map(_cell, results.values()), _speed_up(results)])
+    usage = (_usage(result) for tool, result in results.items() if tool != FLOOR)
+    return _line([workload, step, *map(_wall, results.values()), _speed_up(results), *usage])
 
 
 def _representative(results):
@@ -27,15 +29,20 @@ def _representative(results):
     return sorted(results, key=lambda cost: cost.wall)[len(results) // 2]
 
 
-def _cell(result):
+def _wall(result):
     if result is None:
         return "not reached"
     if isinstance(result, Failure):
         return "failed"
-    if result.capped:
-        return f"> {result.wall:.1f} ({result.capped} cap; {result.total_megabytes:.0f} MB)"
-    memory = f"{result.engine_megabytes:.0f} / {result.total_megabytes:.0f} MB"
-    return f"{result.wall:.2f} ({result.engine_cpu:.2f} + {result.provider_cpu:.2f}; {memory})"
+    digits = 3 if result.wall < 0.2 else 2 if result.wall < 10 else 1
+    return f"{'> ' if result.capped else ''}{result.wall:.{digits}f}{' (memory)' if result.capped == 'memory' else ''}"
+
+
+def _usage(result):
+    if not isinstance(result, Cost):
+        return ""
+    cpu = f"{result.engine_cpu:.2f} + {result.provider_cpu:.2f}"
+    return f"{cpu}; {result.engine_megabytes:.0f} / {result.total_megabytes:.0f}"
 
 
 def _speed_up(results):
