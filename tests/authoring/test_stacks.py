@@ -182,3 +182,12 @@ def test_a_plan_needs_no_cloud(berm, monkeypatch):
     assert_passes(plan, lambda plan: None)
     with pytest.raises(AssertionError, match="Too many"):
         assert_passes(plan, lambda plan: ["Too many."] * (len(plan.changes) > 3))
+
+
+def test_objects_are_adopted_and_let_go(berm):
+    start = "from berm.authoring import Resource, Stack\nstack = Stack()\n"
+    berm.write({"stack.py": start + 'stack.import_(Resource(stack, "terraform_data", "a"), "found")'})
+    assert "1 imported, 0 added" in berm.apply().stdout
+    assert berm.state()["resources"][0]["instances"][0]["attributes"]["id"] == "found"
+    berm.write({"stack.py": start + 'stack.removed("terraform_data.a")'})
+    assert [each["change"]["actions"] for each in berm.plan_json()["resource_changes"]] == [["forget"]]

@@ -12,11 +12,11 @@ from typing import Any, NoReturn
 from berm.hcl.quoting import is_identifier, quote
 
 # A reference travels through an f-string as ASCII, so that it survives `json.dumps` too.
-_MARKER = "@berm-ref-"
-_EMBEDDED = re.compile(rf"{_MARKER}([0-9a-f]+)@")
-# What is left of one after `repr`, `upper`, `replace` or URL quoting, and at each of Base64's three offsets.
+_MARKER, _END = "@berm-ref-", "-berm-end@"
+_EMBEDDED = re.compile(rf"{_MARKER}((?:[0-9a-f]{{2}})+){_END}")
+# What a library leaves of one by `repr`, cutting, changing case or URL quoting, and at each of Base64's three offsets.
 _MANGLED = re.compile(
-    r"(?i:@berm-ref-|<berm\.ref |berm.{0,3}ref.{0,3}[0-9a-f]{6})|YmVybS1yZWYt|Jlcm0tcmVmL|iZXJtLXJlZi"
+    r"(?i:@berm-r|rm-end@|<berm\.ref |berm.{0,3}ref.{0,3}[0-9a-f]{6})|YmVybS1yZWYt|Jlcm0tcmVmL|iZXJtLXJlZi"
 )
 
 
@@ -36,10 +36,12 @@ class Ref:
         return Ref(f"{self._expression}.{name.removesuffix('_')}")
 
     def __getitem__(self, key: str | int | Ref) -> Ref:
+        if isinstance(key, slice):
+            self._refuse("sliced", "fn.substr or fn.slice")
         return Ref(f"{self._expression}[{expression(key)}]")
 
     def __str__(self) -> str:
-        return f"{_MARKER}{self._expression.encode().hex()}@"
+        return f"{_MARKER}{self._expression.encode().hex()}{_END}"
 
     def __format__(self, specification: str) -> str:
         return self._refuse("formatted with a specification", "fn.format") if specification else str(self)
@@ -56,11 +58,26 @@ class Ref:
     def __iter__(self) -> Iterator[NoReturn]:
         self._refuse("looped over", "a Python list")
 
+    def __add__(self, other: object) -> NoReturn:
+        self._refuse("added to", "an f-string, fn.sum or fn.concat")
+
+    __radd__ = __add__
+
     def __call__(self, *_: object) -> NoReturn:
         self._refuse("called", "a function of fn")
 
     def _refuse(self, use: str, instead: str) -> NoReturn:
         raise StackError(f"{self._expression} is not known while Python runs, so it cannot be {use}. Use {instead}.")
+
+
+def require_known(value: object, use: str) -> object:
+    """`value`, unless it is a string that holds a reference."""
+    if isinstance(value, str) and (found := _EMBEDDED.search(value)):
+        raise StackError(
+            f"This string holds {bytes.fromhex(found[1]).decode()}, which is not known while Python runs, so it "
+            f"cannot be {use}. Use a function of fn, such as fn.substr, fn.lower, fn.replace or fn.equal."
+        )
+    return value
 
 
 class Block(dict[str, Any]):
@@ -71,7 +88,9 @@ class _Functions:
     """The language's functions, such as `fn.cidrsubnet(vpc.cidr_block, 8, 1)`."""
 
     def __getattr__(self, name: str) -> Callable[..., Ref]:
-        return lambda *arguments: Ref(f"{name}({', '.join(map(expression, arguments))})")
+        if name.startswith("_"):
+            raise AttributeError(name)
+        return lambda *arguments: Ref(f"{name.removesuffix('_')}({', '.join(map(expression, arguments))})")
 
     def choose(self, condition: object, if_true: object, if_false: object) -> Ref:
         return Ref(f"({expression(condition)} ? {expression(if_true)} : {expression(if_false)})")

@@ -152,6 +152,15 @@ class Stack(Scope):
         """Keep the object at the address `old`, which a new name or scope would otherwise destroy and make again."""
         self._declare(Declaration("moved", (), {"from": Ref(old), "to": new}), f"moved {old}")
 
+    def import_(self, to: Declared, id: str | Ref) -> None:
+        """Adopt the existing object with this id, instead of creating one."""
+        self._declare(Declaration("import", (), {"to": to, "id": id}), f"import {expression(to)}")
+
+    def removed(self, address: str, *, destroy: bool = False) -> None:
+        """Stop tracking a resource or module that is no longer declared. Its objects stay, unless `destroy` is true."""
+        arguments = {"from": Ref(address), "lifecycle": Block(destroy=destroy)}
+        self._declare(Declaration("removed", (), arguments), f"removed {address}")
+
     def declarations(self) -> list[Declaration]:
         """With the rules applied."""
         return list(self._finished())
