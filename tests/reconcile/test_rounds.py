@@ -168,3 +168,33 @@ def test_a_commit_cannot_allow_data_loss_for_the_steps_of_a_plan(tmp_path):
     source = LocalSource(tmp_path)
     with Reconciler(source, tmp_path, Options(), {}, Policy(), Interface()).open(source.fetch()) as workspace:
         assert not workspace.directory.settings.allow_data_loss
+
+
+@pytest.mark.parametrize(
+    "use",
+    [
+        'resource "terraform_data" "a" { input = var.secret }',
+        'resource "terraform_data" "a" { input = sensitive(file("secret")) }',
+        'output "a" {\n value = file("secret")\n sensitive = true\n}',
+    ],
+)
+def test_an_approval_does_not_cover_another_secret(berm, once, use):
+    def held(secret, status=2):
+        berm.write({"secret": secret})
+        given = secret if "var." in use else "unused"
+        return once("-approval=manual", f"-var=secret={given}", status=status)
+
+    berm.env["BERM_SECRETS"] = "plaintext"
+    berm.write(f'variable "secret" {{ sensitive = true }}\n{use}')
+    first = held("one")["pending"]["id"]
+    berm("reconcile", "approve", first)
+    assert held("two")["pending"]["id"] != first
+    assert held("one", status=0)["result"] == "applied"
+
+
+def test_an_id_cannot_be_worked_out_from_the_configuration(berm):
+    def held(copy):
+        copy.write(value("one"))
+        return copy("reconcile", "-once", "-approval=manual", status=2).stdout.split()[-1]
+
+    assert held(berm.at("a")) != held(berm.at("b"))

@@ -1,12 +1,14 @@
 """Decides whether a plan may be applied with nobody watching, and remembers what that takes.
 
-An approval names one plan. Its id covers the configuration, the changes and the number of applies so far, so it cannot
-approve anything that the person did not see, nor the same thing twice.
+An approval names one plan. Its id covers the configuration, the variables, the changes and the number of applies so
+far, so it cannot approve another plan, nor the same one twice. Secrets count too. The id is logged, so it is keyed
+with random bytes that are protected like the state, and gives no way to test a guess.
 """
 
 from __future__ import annotations
 
-from hashlib import sha256
+import os
+from hashlib import scrypt, sha256
 from itertools import takewhile
 from typing import Any, Literal, TypeAlias
 
@@ -16,10 +18,11 @@ from msgspec import Struct
 from berm.engine.history import newest_first
 from berm.model.plans import Change, Part, Plan
 from berm.reconcile.drift import name_of
-from berm.reconcile.records import Approval, Memory, Pending, Records, Step
+from berm.reconcile.records import FORMAT_VERSION, Approval, Memory, Pending, Records, Step
 from berm.reconcile.sources import Checkout
 from berm.report.differences import Difference, differences, masked_plain
 from berm.report.summary import is_shown, summarize
+from berm.values.json_codec import to_plain
 from berm.values.paths import show_path
 from berm.workspace.approval import pets_lost
 from berm.workspace.workspace import Workspace
@@ -33,6 +36,7 @@ EXPLANATIONS: dict[str, str] = {
     "manual": "Every change needs approval.",
 }
 _REMEMBERED_ROLLBACKS = 100
+_KEY_NOTE = "approval-key"
 _LISTED_STEPS = 200
 _LISTED_ATTRIBUTES = 20
 
@@ -108,13 +112,24 @@ class Gate:
             changes.append((str(change.address), change))
             changes += [(name_of(change.address, part.name), part) for part in change.parts]
         described = [
-            [name, change.action, [(each.path, masked_plain(each.after)) for each in _changed(change)]]
+            # The masked form tells an unknown from null, and the other has the secrets.
+            [name, change.action, [(at.path, masked_plain(at.after), to_plain(at.after)) for at in _changed(change)]]
             for name, change in changes
         ]
-        identity = _digest([self._fingerprint, plan.base.lineage, plan.base.serial, self.memory.attempts, described])
+        outputs = {name: to_plain(each.after) for name, each in plan.outputs.items() if each.action != "no-op"}
+        variables = {name: to_plain(value) for name, value in plan.variables.items()}
+        moment = [self._fingerprint, plan.base.lineage, plan.base.serial, self.memory.attempts]
+        identity = self._keyed_digest([moment, described, outputs, variables])
         steps = sorted((_step(*each) for each in changes), key=lambda step: not step.pet)
         summary = f"{plan.outline.headline if plan.outline else ''} {summarize(plan).line('plan')}".strip()
         return Pending(identity, self.revision, hold, summary, steps[:_LISTED_STEPS])
+
+    def _keyed_digest(self, plain: Any) -> str:
+        """Slow to compute, since with no state key the random bytes are stored in the clear."""
+        if not (key := self._store.read_note(_KEY_NOTE)):
+            key = msgspec.json.encode({"version": FORMAT_VERSION, "key": os.urandom(32)})
+            self._store.write_note(_KEY_NOTE, key)
+        return scrypt(_digest(plain).encode(), salt=key, n=1 << 14, r=8, p=1, dklen=8).hex()
 
     def _save(self) -> None:
         if self.memory != self._stored:
@@ -141,8 +156,8 @@ def _fingerprint(workspace: Workspace, checkout: Checkout) -> str:
         if not (declared[name].sensitive or declared[name].ephemeral)
     }
     texts = sorted(sha256(each.text.encode()).hexdigest() for each in workspace.configuration.files.values())
-    return _digest([checkout.digest, texts, variables])
+    return _digest([checkout.digest, texts, variables])[:16]
 
 
 def _digest(plain: Any) -> str:
-    return sha256(msgspec.json.encode(plain, order="sorted")).hexdigest()[:16]
+    return sha256(msgspec.json.encode(plain, order="sorted")).hexdigest()
