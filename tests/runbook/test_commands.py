@@ -187,3 +187,22 @@ def test_a_terminal_shows_the_tree(berm):
                 pass
         assert process.wait(60) == 0
     os.close(screen)
+
+
+def test_a_preview_does_not_compute_with_stand_ins(berm):
+    def echo(name, *words):
+        return {"name": name, "kind": "Command", "spec": {"command": ["sh", "-c", 'echo "$@" >> log', "-", *words]}}
+
+    templates = ["{{ (fromJson .Outputs.db).user }}", "{{ (fromJson .Pipes.made).id }}", "{{ .Params.keys.main }}"]
+    tasks = [command("make", """echo '{"id": "i-1"}'""", pipe="made"), echo("use", *templates)]
+    tasks += [echo("typo", "{{ .Outputs.db }}{{ .Outputs.dbb }}"), echo("null", "{{ .Outputs.nothing }}")]
+    keys = {"name": "keys", "type": "map", "sensitive": True, "default": "main: opensesame"}
+    berm.env["BERM_SECRETS"] = "plaintext"
+    berm.write('output "db" {\n value = { user = "hunter2" }\n sensitive = true\n}\noutput "nothing" { value = null }')
+    berm.write(plans_file(tasks, [keys], go=plan("make", "use"), typo=plan("typo"), early=plan("null")))
+    berm.apply()
+    shown = berm(*GO).stdout
+    assert "'(sensitive value)' '(known when it runs)' '(sensitive value)'" in shown
+    assert 'Did you mean "db"?' in berm("run", "typo", "-preview", status=1).stderr
+    assert '"nothing"' in berm("run", "early", "-auto-approve", status=1).stderr
+    assert log_of(berm) == ["hunter2", "i-1", "opensesame"]

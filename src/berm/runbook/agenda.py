@@ -6,6 +6,7 @@ Every task is rehearsed on the way, so a mistake in any of them stops the plan b
 from __future__ import annotations
 
 import shlex
+from collections import Counter
 from collections.abc import Callable, Collection, Iterator, Mapping
 from functools import partial
 
@@ -22,7 +23,6 @@ from berm.runbook.inventory import Instance, Inventory
 from berm.runbook.progress import Result
 from berm.runbook.stage import Request, Stage
 from berm.runbook.work import (
-    LATER,
     ReadFile,
     Round,
     dummy_rounds,
@@ -34,6 +34,7 @@ from berm.runbook.work import (
 from berm.sources.runbooks.objects import Placed, namespace_object
 from berm.sources.runbooks.parameters import as_text, read_values, secrets_among
 from berm.sources.runbooks.scenes import Scene
+from berm.sources.runbooks.templates import LATER
 
 _KINDS = ("plan", "phase", "step")
 _MAX_DEPENDENCY_DEPTH = 10
@@ -58,7 +59,7 @@ class Item(Struct, frozen=True):
         return replace(
             self.scene,
             pipes={**self.scene.pipes, **{key: each.text for key, each in piped.items()}},
-            outputs={**self.scene.outputs, **{name: each.text for name, each in outputs.items()}},
+            outputs={name: each.text for name, each in outputs.items()},
             other_secrets=(*self.scene.other_secrets, *secrets),
         )
 
@@ -82,7 +83,6 @@ class Agenda:
         self._ancestry: list[str] = []
 
     def of_plan(self, scene: Scene, name: str, under: str = "") -> Outline:
-        scene = replace(scene, outputs=dict.fromkeys(self._stage.module.outputs, LATER))
         return self._group(scene.runbook.plans[name], scene, f"{under}{name}", {})
 
     def of_choice(self, scene: Scene, choice: Choice, under: str = "") -> Outline:
@@ -111,9 +111,10 @@ class Agenda:
     def _group(self, group: Group, scene: Scene, path: str, piped: dict[str, Result]) -> Outline:
         """`piped` has the results that are there by now, and gains this group's."""
         scene, children, before = scene.inside(group), [], dict(piped)
-        for index, member in enumerate(group.members):
-            repeats = sum(each.name == member.name for each in group.members[:index])
-            own = f"{path}/{member.name}{f'#{repeats + 1}' if repeats else ''}"
+        uses = Counter[str]()
+        for member in group.members:
+            uses[member.name] += 1
+            own = f"{path}/{member.name}{f'#{uses[member.name]}' if uses[member.name] > 1 else ''}"
             seen = dict(before) if group.parallel else piped
             with self.problems.collecting():
                 expand = self._group if isinstance(member, Group) else self._task
@@ -156,14 +157,17 @@ class Agenda:
     def _add(self, path: str, kind: str, item: Item, piped: Mapping[str, Result], span: Span | None) -> Outline:
         self.items[path] = item
         is_done = path in self._done
-        notes = () if is_done else tuple(self._rehearse(item, item.seeing(piped, self._state)))
+        notes = () if is_done else tuple(self._rehearse(item, piped))
         name = item.task.name if item.task else path.rpartition("/")[2]
         return Outline(path=path, name=name, kind=kind, span=span, notes=notes, is_task=True, done=is_done)
 
-    def _rehearse(self, item: Item, scene: Scene) -> list[str]:
-        notes, task = [], item.task
+    def _rehearse(self, item: Item, piped: Mapping[str, Result]) -> list[str]:
+        notes, task, scene = [], item.task, item.seeing(piped, self._state)
+        scene = replace(scene, outputs={**dict.fromkeys(self._stage.module.outputs, LATER), **scene.outputs})
         for each in item.rounds(scene, None) if item.rounds else ():
-            self.put = {key: placed for key, placed in self.put.items() if key not in each.drop} | each.put
+            for key in each.drop:
+                self.put.pop(key, None)
+            self.put |= each.put
             self.dropped.update(each.drop)
             self.problems += [found for key, placed in each.put.items() for found in placed.warnings(key)]
             notes += [*(f"apply {key}" for key in each.put), *(f"delete {key}" for key in each.drop)]
@@ -175,6 +179,7 @@ class Agenda:
         if isinstance(task, Pipe):
             return [f"{file.path} becomes {file.kind}/{scene.pipes[file.key]}" for file in task.files]
         if isinstance(task, Program):
+            program_line(task, scene)  # A mistake may show only with the real secrets.
             arguments, environment = program_line(task, scene.masked())
             notes = [f"image {scene.masked().render(task.image)}"] if task.image else []
             notes += [f"{name}={shlex.quote(value)}" for name, value in environment.items()]

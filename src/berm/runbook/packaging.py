@@ -17,13 +17,14 @@ from berm.diagnostics import Diagnostics, error
 from berm.install import files
 from berm.model.runbooks import Dependency, Dummy, Package, Parameter, Pipe, Program, Resources, Runbook
 from berm.runbook.repository import INDEX_FILE, Repository, read_folder, version_order
-from berm.runbook.work import LATER, program_line
+from berm.runbook.work import program_line
 from berm.sources.runbooks.objects import Placed, namespace_object, place, render_objects
 from berm.sources.runbooks.package import tasks_in
 from berm.sources.runbooks.parameters import resolve
 from berm.sources.runbooks.pods import pipe_pod
 from berm.sources.runbooks.reading import OPERATOR_FILE, PARAMETERS_FILE, TEMPLATES
 from berm.sources.runbooks.scenes import Scene, default_name
+from berm.sources.runbooks.templates import LATER
 
 _EXAMPLES = {"integer": "1", "number": "1", "boolean": "true", "array": "[]", "map": "{}"}
 

@@ -29,7 +29,7 @@ def read_pod_file(host: Host, pod: Mapping[str, Any], path: str) -> bytes:
     try:
         from websockets.exceptions import InvalidStatus, WebSocketException
     except ImportError:
-        raise error("Missing library", 'Pipe tasks need an extra: pip install "berm[plans]".') from None
+        raise error("Missing extra", "Pipe tasks need the plans extra: pip install 'websockets>=15'") from None
     access, pauses = cluster_access(host), iter(_PAUSES)
     while True:
         try:

@@ -17,12 +17,11 @@ from berm.runbook.stage import Request
 from berm.sources.runbooks.objects import Placed, place, render_objects
 from berm.sources.runbooks.pods import artifact, job_manifests, pipe_pod
 from berm.sources.runbooks.scenes import Scene
+from berm.sources.runbooks.templates import LATER
 from berm.sources.terraform.inputs import parse_variable
 from berm.values.core import ANY_UNKNOWN, SENSITIVE
 from berm.values.marks import mark
 
-LATER = "(known when it runs)"
-"""What a preview has for a piped result or an output."""
 ReadFile = Callable[[Mapping[str, Any], str], bytes]
 """From a pod's manifest and a path in it."""
 

@@ -54,8 +54,10 @@ def render_objects(scene: Scene, templates: Sequence[str]) -> dict[str, Placed]:
         masked: list[Json] = []
         with suppress(BermError):
             masked = render_manifests(scene.masked(), name) if scene.secrets else []
-        for index, manifest in enumerate(manifests):
-            key, placed = place(scene, manifest, name, masked[index] if len(masked) == len(manifests) else None)
+        if len(masked) != len(manifests):  # Which parts come from a secret cannot be told, so any may.
+            masked = [_identity(each) for each in manifests]
+        for manifest, shown in zip(manifests, masked, strict=True):
+            key, placed = place(scene, manifest, name, shown)
             objects[key] = placed
     return objects
 
@@ -140,6 +142,10 @@ def within(holder: Json, *names: str) -> Json:
 def listed(holder: Json, name: str) -> list[Json]:
     items = holder.get(name)
     return [each for each in items if isinstance(each, dict)] if isinstance(items, list) else []
+
+
+def _identity(value: Any) -> Json:
+    return {name: value.get(name) for name in ("apiVersion", "kind", "metadata")} if isinstance(value, dict) else {}
 
 
 def _is_empty(selector: Any) -> bool:

@@ -12,7 +12,9 @@ from msgspec.structs import replace
 from berm.diagnostics import Span, did_you_mean, error
 from berm.model.runbooks import Group, Package, Pipe, Resources, Runbook, Text
 from berm.sources.runbooks.parameters import TRUTHS, for_templates, missing_detail, secrets_among
-from berm.sources.runbooks.templates import HIDDEN, MissingKey, render
+from berm.sources.runbooks.templates import HIDDEN, LATER, MissingKey, render
+
+_USE = r"\.(Params|Pipes|Outputs)\b(?:\.(\w+))?"
 
 
 class Scene(Struct, frozen=True, kw_only=True):
@@ -25,6 +27,7 @@ class Scene(Struct, frozen=True, kw_only=True):
     pipes: Mapping[str, str] = {}
     outputs: Mapping[str, str] = {}
     other_secrets: tuple[str, ...] = ()
+    is_masked: bool = False
 
     @property
     def package(self) -> Package:
@@ -51,7 +54,7 @@ class Scene(Struct, frozen=True, kw_only=True):
             {name: HIDDEN if value in self.other_secrets else value for name, value in each.items()}
             for each in (self.pipes, self.outputs)
         )
-        return replace(self, values=values, pipes=pipes, outputs=outputs, other_secrets=())
+        return replace(self, values=values, pipes=pipes, outputs=outputs, other_secrets=(), is_masked=True)
 
     def applies(self, task: Resources) -> bool:
         """As opposed to deleting."""
@@ -68,20 +71,37 @@ class Scene(Struct, frozen=True, kw_only=True):
 
     def render_file(self, name: str) -> str:
         source = self.package.templates[name]
-        return self.render(Text(source.text.replace("\r\n", "\n"), Span(source, 0, 0)))
+        return self._render(Text(source.text.replace("\r\n", "\n"), Span(source, 0, 0)))
 
     def render(self, text: Text) -> str:
+        """What is computed from a stand-in, as by `fromJson` or `b64enc`, is that stand-in."""
+        stand_in = self._stand_in(text.template)
+        rendered = self._render(text, stand_in)
+        return rendered if stand_in in rendered else stand_in
+
+    def _stand_in(self, template: str) -> str:
+        """Empty if the template uses none, or also uses a name that means nothing, which has to be reported."""
+        groups, found = {"Params": self.values, "Pipes": self.pipes, "Outputs": self.outputs}, set[str]()
+        for group, name in re.findall(_USE, " ".join(re.findall(r"(?s)\{\{.*?(?:\}\}|\Z)", template))):
+            if name and name not in groups[group]:
+                return ""
+            for each in [name] if name else groups[group]:
+                is_hidden = self.is_masked and group == "Params" and self.runbook.parameters[each].sensitive
+                found.add(HIDDEN if is_hidden else groups[group][each])
+        return next((each for each in (LATER, HIDDEN) if each in found), "")
+
+    def _render(self, text: Text, otherwise: str = "") -> str:
         if "{{" not in text.template:
             return text.template
         context = self._context()
         try:
-            return render(text.template, text.span, context, self.secrets)
+            return render(text.template, text.span, context, self.secrets, otherwise)
         except MissingKey as missing:
             name, span = missing.name, missing.span
         if name in self.runbook.parameters and name not in self.values:
             raise error("No value for required parameter", missing_detail(self.runbook.parameters[name]), span)
         hint = did_you_mean(name, {*context, *self.values, *self.pipes, *self.outputs} - {name})
-        advice = hint or " Declare it as a parameter, or pipe it in an earlier step."
+        advice = hint or " Declare it as a parameter, pipe it in an earlier step, or apply what sets that output."
         raise error("Invalid template", f'Nothing here is named "{name}".{advice}', span)
 
     def _context(self) -> dict[str, Any]:

@@ -11,23 +11,29 @@ from berm.diagnostics import Span, error
 from berm.sources.runbooks.entries import line_span
 
 HIDDEN = "(sensitive value)"
+LATER = "(known when it runs)"
+"""What a preview has for a piped result or an output."""
 # KUDO leaves out all but the last, which would let a template send a parameter to any name server.
 _LEFT_OUT = ("env", "expandenv", "base", "dir", "clean", "ext", "isAbs", "getHostByName")
 _MAX_OUTPUT = 16 << 20
 _MAX_STEPS = 1_000_000
 
 
-def render(template: str, span: Span, context: Mapping[str, Any], secrets: Iterable[str] = ()) -> str:
-    """`span` is where the template starts."""
+def render(template: str, span: Span, context: Mapping[str, Any], secrets: Iterable[str], otherwise: str = "") -> str:
+    """`span` is where the template starts. `otherwise` is the result of a well-formed one that fails."""
     if "{{" not in template:
         return template
     try:
         import gotpl
     except ImportError:
-        raise error("Missing library", 'Templates need an extra: pip install "berm[plans]".') from None
+        raise error("Missing extra", "Templates need the plans extra: pip install gotpl==0.1.0") from None
+    compiled = None
     try:
-        return _compiled(template).render(context)
+        compiled = _compiled(template)
+        return str(compiled.render(context))
     except (gotpl.TemplateError, RecursionError) as cause:
+        if compiled and otherwise:
+            return otherwise
         place = line_span(span.source, span.line + (getattr(cause, "line", 1) or 1) - 1)
         message = getattr(cause, "message", None) or re.sub(r"^template:[\d:]+ ", "", str(cause))
         if missing := re.fullmatch(r"missing key or attribute '(.*)'", message):
