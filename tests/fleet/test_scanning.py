@@ -116,3 +116,18 @@ def test_the_default_of_a_sensitive_python_variable_is_masked(tmp_path):
     lines = ["from berm.authoring import *", 'v = stack.variable("v", default="x", sensitive=True)']
     write(tmp_path, {"stack.py": "\n".join([*lines, 'Resource(stack, "a_b", "x", a=v)'])})
     assert values(tmp_path) == [[{"a": SECRET}]]
+
+
+def test_extensions_in_upper_case(tmp_path):
+    write(
+        tmp_path,
+        {
+            "A.YAML": "apiVersion: v1\nkind: Service\nmetadata: {name: a}",
+            "B.Json": '{"Resources": {"B": {"Type": "AWS::S3::Bucket"}}}',
+            "C.BICEP": "resource c 'Microsoft.Compute/disks@2023-01-02' = {\n  name: 'c'\n}",
+            "MAIN.TF": 'resource "a_b" "x" {}',
+        },
+    )
+    fleet = scan([str(tmp_path)])
+    assert [each.name for each in fleet.resources] == ["a", "B", "c"]
+    assert [(os.path.basename(gap.file), "ignore it" in gap.reason) for gap in fleet.gaps] == [("MAIN.TF", True)]

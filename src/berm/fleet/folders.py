@@ -15,7 +15,7 @@ MAX_FILE_BYTES = 16 << 20
 LOCK_FILE = ".terraform.lock.hcl"
 _SUFFIXES = (
     *(".tf", ".tofu", ".tfvars", ".hcl", ".json", ".yaml", ".yml", ".template", ".bicep", ".py", ".jsonnet"),
-    "Kustomization",
+    "kustomization",
 )
 _INSTALLED = frozenset({"node_modules", "site-packages", "__pycache__"})
 
@@ -124,7 +124,7 @@ def _is_folder(entry: os.DirEntry[str]) -> bool:
 
 
 def _is_wanted(name: str) -> bool:
-    return name.endswith(_SUFFIXES) and (name[0] != "." or name == LOCK_FILE) and _is_text(name)
+    return name.lower().endswith(_SUFFIXES) and (name[0] != "." or name == LOCK_FILE) and _is_text(name)
 
 
 def _is_text(name: str) -> bool:

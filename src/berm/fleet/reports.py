@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Iterator, Sequence
 from functools import cache
 from typing import TYPE_CHECKING, Any
@@ -13,6 +12,7 @@ from msgspec.msgpack import Ext
 from berm.fleet.records import SECRET, Gap, Plain, Resource, written_as
 from berm.fleet.scanning import Fleet
 from berm.fleet.search import Match
+from berm.report.styling import counted, printable
 
 if TYPE_CHECKING:
     from berm.fleet.editing.planning import Edits
@@ -20,7 +20,6 @@ if TYPE_CHECKING:
 
 FORMAT_VERSION = "1.0"
 _SHOWN_VERSIONS = 6
-_CONTROL = r"[\x00-\x1f\x7f-\x9f]"
 _USAGES = ("tools", "providers", "locked_providers", "modules", "backends", "charts", "images")
 
 
@@ -57,7 +56,7 @@ class Reports:
         lines = [f"{self._place(each.file, each.line)}: {each.address}: {reason}." for each, reason in edits.refused]
         count = sum(len(each.resources) for each in edits.files)
         summary = (
-            f"{count} {'changed' if is_written else 'to change'} in {_counted(len(edits.files), 'file')}, "
+            f"{count} {'changed' if is_written else 'to change'} in {counted(len(edits.files), 'file')}, "
             f"{edits.unchanged} already right, {len(lines)} not edited, {len(gaps)} not fully read."
         )
         advice = " Pass -write to make the changes." if count and not was_asked else ""
@@ -76,7 +75,7 @@ class Reports:
         return self._json(gaps, written=is_written, files=files, unchanged=edits.unchanged, refused=refused)
 
     def inventory(self, inventory: Inventory) -> str:
-        platforms = [f"{name}: {_counted(count, 'resource')}" for name, count in inventory.platforms.items()]
+        platforms = [f"{name}: {counted(count, 'resource')}" for name, count in inventory.platforms.items()]
         sections = [_section("Platforms", platforms)]
         for field in _USAGES:
             lines = []
@@ -84,14 +83,14 @@ class Reports:
                 versions = [f"{version} ({count})" for version, count in usage.versions.items()]
                 if len(versions) > _SHOWN_VERSIONS:
                     versions[_SHOWN_VERSIONS:] = [f"{len(versions) - _SHOWN_VERSIONS} more"]
-                lines.append("; ".join([f"{usage.name}: {_counted(usage.directories, 'folder')}", *versions]))
+                lines.append("; ".join([f"{usage.name}: {counted(usage.directories, 'folder')}", *versions]))
             sections.append(_section(field.replace("_", " ").capitalize(), lines))
         for kind in dict.fromkeys(risk.kind for risk in inventory.risks):
             lines = [
                 f"{self._place(each.file, each.line)}: {each.detail}" for each in inventory.risks if each.kind == kind
             ]
             sections.append(_section(f"Risk: {kind}", lines))
-        summary = f"{_counted(len(inventory.risks), 'risk')}, {len(inventory.gaps)} not fully read.\n"
+        summary = f"{counted(len(inventory.risks), 'risk')}, {len(inventory.gaps)} not fully read.\n"
         return "".join(sections) + self.gaps(inventory.gaps) + summary
 
     def inventory_json(self, inventory: Inventory) -> bytes:
@@ -145,17 +144,10 @@ def _shown(value: Plain) -> str:
     return msgspec.json.encode(_marked(value)).decode()
 
 
-def _counted(count: int, noun: str) -> str:
-    return f"{count} {noun}{'s' * (count != 1)}"
-
-
 def _section(title: str, lines: Sequence[str]) -> str:
     return f"{title}:\n{_lines(f'  {line}' for line in lines)}\n" if lines else ""
 
 
 def _lines(lines: Iterator[str]) -> str:
     """Names come from other people's files, and must not reach a terminal as control codes."""
-    return "".join(
-        f"{line if line.isprintable() else re.sub(_CONTROL, lambda found: ascii(found[0])[1:-1], line)}\n"
-        for line in lines
-    )
+    return "".join(f"{printable(line)}\n" for line in lines)

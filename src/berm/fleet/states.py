@@ -49,7 +49,7 @@ class FoundState(Struct, frozen=True):
 
 def local_states(fleet: Fleet, gaps: list[Gap], suffixes: tuple[str, ...] = (".tfstate",)) -> Iterator[FoundState]:
     for path in (entry.path for listing in fleet.listings for entry in listing.entries):
-        if not path.endswith(suffixes):
+        if not path.lower().endswith(suffixes):
             continue
         content = read_bytes(path, MAX_STATE_BYTES)
         try:

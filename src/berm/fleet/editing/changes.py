@@ -133,7 +133,7 @@ def read_companion(name: str) -> Companion:
     if source is None:
         raise error("Failed to read file", f"{name} does not exist.")
     text = source.text.replace("\r\n", "\n").strip("\n")
-    if name.endswith((".tf", ".tofu")):
+    if name.lower().endswith((".tf", ".tofu")):
         blocks = blocks_of(_sampled(text), name)
         if blocks and all(block.type in ("resource", "data") and len(block.labels) == 2 for block in blocks):
             return Companion("terraform", text)

@@ -19,8 +19,9 @@ from berm.fleet.records import Fact, Gap, Plain, Reading
 from berm.lang.compiler import Compiled
 
 KUSTOMIZATIONS = ("kustomization.yaml", "kustomization.yml", "Kustomization")
-_DATA_SUFFIXES = (".yaml", ".yml", ".json", ".template", "Kustomization")
-_TERRAFORM_JSON = (".tf.json", ".tofu.json", ".tfvars.json")
+_DATA_SUFFIXES = (".yaml", ".yml", ".json", ".template", "kustomization")
+_TERRAFORM_SUFFIXES = (".tf", ".tofu", ".tfvars", ".tf.json", ".tofu.json", ".tfvars.json")
+_IGNORED = "Terraform and OpenTofu ignore it, since its extension is not in lower case"
 _TELLING_WORDS = re.compile(rb"""apiVersion["']?\s*:|Resources["']?\s*:|emplate\.json""")
 """A YAML or JSON file with none of them is of no format that is searched."""
 _PYTHON_TOOLS = re.compile(rb"(?:import|from)\s+(?:aws_cdk|berm|pulumi)")
@@ -86,21 +87,25 @@ class _Reader:
             read_terraform(module, load, reading)
         patches = _patches(folder)
         for name, content in folder.contents.items():
+            lower = name.lower()
             with noting_failure(f"{path}/{name}", reading):
                 if name in _NOT_RUN:
                     _read_project_file(folder, name, reading)
-                elif name.endswith(".jsonnet"):
+                elif lower.endswith(_TERRAFORM_SUFFIXES):
+                    if not name.endswith(_TERRAFORM_SUFFIXES):
+                        reading.gaps.append(Gap(f"{path}/{name}", 1, "unfollowed", _IGNORED))
+                elif lower.endswith(".jsonnet"):
                     reading.facts.append(Fact("tool", "Jsonnet", "", f"{path}/{name}"))
                     reading.gaps.append(Gap(f"{path}/{name}", 1, "unrendered", "Jsonnet was not run"))
-                elif name.endswith(".bicep"):
+                elif lower.endswith(".bicep"):
                     from berm.fleet.readers.bicep import read_bicep
 
                     read_bicep(folder.source(name), reading)
-                elif name.endswith(".py") and _mentions(content, _PYTHON_TOOLS):
+                elif lower.endswith(".py") and _mentions(content, _PYTHON_TOOLS):
                     from berm.fleet.readers.python import read_python
 
                     read_python(folder.source(name), reading)
-                elif not name.endswith(_DATA_SUFFIXES) or name.endswith(_TERRAFORM_JSON):
+                elif not lower.endswith(_DATA_SUFFIXES):
                     continue
                 elif chart and _mentions(content, _ACTION):
                     _read_chart_template(folder.source(name), _data(self._seen(chart, reading), "values.yaml"), reading)

@@ -80,7 +80,8 @@ def documents(source: SourceFile) -> list[Document]:
 
 
 def is_json(source: SourceFile) -> bool:
-    return source.name.endswith(".json") or (source.name.endswith(".template") and source.text.lstrip()[:1] == "{")
+    name = source.name.lower()
+    return name.endswith(".json") or (name.endswith(".template") and source.text.lstrip()[:1] == "{")
 
 
 def without_comments(text: str) -> str:
