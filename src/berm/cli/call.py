@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from functools import cached_property
 
 from berm.cli.flags import Arguments, usage_error
@@ -111,6 +112,14 @@ class Call:
         if self.on_interrupt:
             return self.on_interrupt()
         return self._workspace is not None and self._workspace.interrupt()
+
+    def notify(self, message: str, *, is_last: bool) -> None:
+        """May be called from a signal handler."""
+        above_progress = getattr(self.__dict__.get("view"), "notify", None)
+        if not (above_progress and above_progress(message, is_last=is_last)):
+            with suppress(OSError):
+                # Not through a buffer, which the interrupted code may be in the middle of using.
+                os.write(2, f"\n{message}\n".encode())
 
     def close(self) -> None:
         try:

@@ -14,7 +14,7 @@ _FRAMES = 25
 _PACKAGES = os.path.dirname(os.path.dirname(os.path.dirname(__file__))) + os.sep
 
 
-def report_failure(call: Call, failure: Exception) -> bool:
+def report_failure(call: Call, failure: BaseException) -> bool:
     """False if it was a bug."""
     if isinstance(failure, FileNotFoundError) and _directory_is_gone():
         failure = error("No working directory", "The current directory has been removed. Change to another one.")

@@ -40,7 +40,7 @@ def run() -> None:
 
 
 def main(words: Sequence[str], environment: Mapping[str, str]) -> int:
-    call = Call(environment, Terminal(environment, no_color="-no-color" in words))
+    call = Call(environment, Terminal(environment, no_color=not {"-no-color", "--no-color"}.isdisjoint(words)))
     _handle_signals(call)
     try:
         try:
@@ -50,7 +50,7 @@ def main(words: Sequence[str], environment: Mapping[str, str]) -> int:
     except KeyboardInterrupt:
         call.terminal.write_error("\nInterrupted.\n")
         return 1
-    except Exception as failure:
+    except BaseException as failure:
         from berm.cli.failures import report_failure
 
         return 1 if report_failure(call, failure) else CRASHED
@@ -149,13 +149,11 @@ def _start_providers(call: Call) -> None:
 def _handle_signals(call: Call) -> None:
     notices = iter(_STOP_NOTICES)
 
-    def stop(*_: object) -> None:
+    def stop(number: int, _: object) -> None:
         if not call.interrupt():
-            raise KeyboardInterrupt
+            raise KeyboardInterrupt(number)
         notice = next(notices, None)
-        with suppress(OSError):
-            # Not through a buffer, which the interrupted code may be in the middle of using.
-            os.write(2, f"\n{notice or 'Exiting. The next command takes up the journal.'}\n".encode())
+        call.notify(notice or "Exiting. The next command takes up the journal.", is_last=notice is None)
         if notice is None:
             os._exit(1)
 

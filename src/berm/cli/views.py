@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from berm.model.plans import Plan
     from berm.model.runs import Applied, Undone
     from berm.model.state import StoredOutput
+    from berm.report.live_progress import LiveProgress
     from berm.report.summary import Summary
     from berm.workspace.workspace import Workspace
 
@@ -44,6 +45,7 @@ class TextView:
         self._reveal = reveal
         self._compact_warnings = compact_warnings
         self._progress: Progress | None = None
+        self._live: LiveProgress | None = None
 
     @property
     def progress(self) -> Progress:
@@ -51,12 +53,16 @@ class TextView:
             if self._terminal.is_live:
                 from berm.report.live_progress import LiveProgress
 
-                self._progress = LiveProgress(sys.stdout, self._terminal.color)
+                self._progress = self._live = LiveProgress(sys.stdout, self._terminal.color)
             else:
                 from berm.report.progress import PlainProgress
 
                 self._progress = PlainProgress(sys.stdout, self._terminal.color)
         return self._progress
+
+    def notify(self, message: str, *, is_last: bool) -> bool:
+        """Show it above the live progress. False if there is none."""
+        return self._live is not None and self._live.notify(message, is_last=is_last)
 
     def say(self, text: str) -> None:
         self._terminal.line(text)

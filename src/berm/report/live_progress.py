@@ -34,6 +34,7 @@ if TYPE_CHECKING:
 _FRAME_SECONDS = 0.1
 _QUIET_FRAMES = 3
 """A run that ends within these never shows the panel, nor pays for importing rich."""
+_LAST_FRAME_SECONDS = 1
 _MAX_ROWS = 12
 _TINTS = {"pending": "dim", "running": "cyan", "done": "green", "failed": "red", "stopped": "yellow"}
 _SPINNER = "⠋⠙⠹⠸⠼⠴⠦⠧⠇⠏"
@@ -47,6 +48,7 @@ class LiveProgress:
         self._color = color
         self._events: deque[tuple[float, Event]] = deque()
         self._closing = threading.Event()
+        self._thread: threading.Thread | None = None
         self._running: dict[tuple[Address, str], tuple[float, str]] = {}
         self._done = self._failed = 0
         self._total: int | None = None
@@ -62,7 +64,18 @@ class LiveProgress:
 
     def __exit__(self, *_: object) -> None:
         self._closing.set()
-        self._thread.join()
+        if self._thread:
+            self._thread.join()
+
+    def notify(self, message: str, *, is_last: bool) -> bool:
+        """For a signal handler, whose own writing would leave a copy of the panel behind. False if none is drawn."""
+        if self._thread is None or not self._thread.is_alive() or self._closing.is_set():
+            return False
+        self(Notice(message))
+        if is_last:
+            self._closing.set()
+            self._thread.join(_LAST_FRAME_SECONDS)
+        return True
 
     def __call__(self, event: Event) -> None:
         self._events.append((time.monotonic(), event))

@@ -1,10 +1,11 @@
 """Evaluates expressions against the configuration and the state, and changes neither.
 
 type(EXPRESSION) shows a value's type. An expression goes on over several lines while a bracket is open. End with
-"exit" or Ctrl-D. From a pipe, the first error ends it.
+"exit" or Ctrl-D. Ctrl-C drops what has been typed. From a pipe, the first error ends it.
 """
 
 import re
+import signal
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import suppress
@@ -48,9 +49,10 @@ def _entries(is_interactive: bool) -> Iterator[str]:
             text += input(("  " if text else "> ") if is_interactive else "") + "\n"
         except EOFError:
             break
-        except KeyboardInterrupt:
-            if not text:
+        except KeyboardInterrupt as interrupt:
+            if not is_interactive or signal.SIGTERM in interrupt.args:
                 raise
+            print('\nTo leave, type "exit" or press Ctrl-D.')
             text = ""
         if not _is_unfinished(text):
             if text.strip():
