@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from berm.diagnostics import did_you_mean
 from berm.hcl.ast import GetAttr, Node
-from berm.lang.frames import Failure, Frame, Problem, Run, failure, item_of, required
+from berm.lang.frames import Failure, Frame, Problem, Run, bounded, count_rounds, failure, item_of, required
 from berm.values.core import ANY_UNKNOWN, List, Map, Marked, Object, Set, Tuple, Value, type_of
 from berm.values.marks import mark, unmark
 from berm.values.refinements import refined
@@ -127,6 +127,7 @@ def _converting_index(target: Value, key: Value, node: Node) -> Value:
 
 def splat(target: Run, each: Run, slot: object, node: Node) -> Run:
     def over(items: list[Value], frame: Frame, problems: list[Problem]) -> list[Value]:
+        count_rounds(len(items), frame, node)
         bound, results = frame.bound, []
         for item in items:
             bound[slot] = item
@@ -142,7 +143,7 @@ def splat(target: Run, each: Run, slot: object, node: Node) -> Run:
         result = expand(source, marks, frame, problems)
         if problems:
             raise Failure(problems, type_of(result).unknown)
-        return mark(result, marks)
+        return mark(bounded(result, node), marks)
 
     def expand(source: Value, marks: int, frame: Frame, problems: list[Problem]) -> Value:
         kind = type(source)

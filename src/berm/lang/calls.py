@@ -7,10 +7,11 @@ from collections.abc import Sequence
 from berm.diagnostics import BermError, did_you_mean
 from berm.hcl.ast import Call
 from berm.lang.constraints import Constraint
-from berm.lang.frames import Failure, Frame, Problem, Run, failure, run_all
+from berm.lang.frames import Failure, Frame, Problem, Run, failure, past_limit, run_all
 from berm.lang.functions import library
-from berm.lang.functions.signature import ArgumentError, Function
+from berm.lang.functions.signature import ArgumentError, Function, limit_within
 from berm.values.core import ANY_UNKNOWN, UNKNOWN, BadValue, Value, traits, type_of
+from berm.values.limits import LIMIT_EXCEEDED, LimitExceeded
 from berm.values.marks import mark, unmark
 from berm.values.types import BOOL, DYNAMIC, SEQUENCE_KINDS, Null, Unknown
 
@@ -38,7 +39,11 @@ def call(node: Call, function: Function, arguments: Sequence[Run]) -> Run:
             at = node.arguments[min(cause.index, len(node.arguments) - 1)]
             detail = f'Invalid value for "{cause.parameter}" parameter of {node.name}: {cause}.'
             raise failure(at, "Invalid function argument", detail) from None
+        except LimitExceeded as cause:
+            raise past_limit(node, cause) from None
         except (BadValue, BermError) as cause:
+            if limit := limit_within(cause):
+                raise failure(node, LIMIT_EXCEEDED, limit.detail) from None
             detail = f'Call to function "{node.name}" failed: {str(cause).rstrip(".")}.'
             raise failure(node, "Error in function call", detail) from None
 
@@ -69,13 +74,21 @@ def try_call(node: Call, arguments: Sequence[Run]) -> Run:
             try:
                 value = argument(frame)
             except Failure as failed:
-                problems += failed.problems
+                problems += _catchable(failed)
             else:
                 # It could still fail once the unknown parts are known.
                 return ANY_UNKNOWN if traits(value) & UNKNOWN else value
         raise failure(node, "Error in function call", lambda: _none_succeeded(problems))
 
     return run
+
+
+def _catchable(failed: Failure) -> list[Problem]:
+    """A limit that `try` hid would turn into its fallback value, where the peers compute the real one."""
+    for problem in failed.problems:
+        if problem[1] == LIMIT_EXCEEDED:
+            raise Failure([problem])
+    return failed.problems
 
 
 def _none_succeeded(problems: list[Problem]) -> str:
@@ -89,7 +102,8 @@ def can_call(argument: Run) -> Run:
     def run(frame: Frame) -> Value:
         try:
             return BOOL.unknown if traits(argument(frame)) & UNKNOWN else True
-        except Failure:
+        except Failure as failed:
+            _catchable(failed)
             return False
 
     return run

@@ -22,6 +22,7 @@ from berm.lang.functions import library
 from berm.lang.functions.signature import Function, Host
 from berm.lang.references import INSTANCE_KEYS, Reference, literal_steps, split
 from berm.values.core import NULL, BadValue, Object, Value
+from berm.values.limits import LimitExceeded
 
 COSTLY = 1
 SHARED = 2
@@ -35,6 +36,7 @@ Code: TypeAlias = tuple[Run, int]
 FindFunction: TypeAlias = Callable[[str], Function | None]
 
 MAX_TEMPLATE_DEPTH = 64
+MAX_INNER_TEMPLATES = 100_000
 _TEMPLATE_FUNCTIONS = ("templatefile", "templatestring")
 
 
@@ -48,6 +50,7 @@ class Compiled:
 
     def evaluate(self, frame: Frame) -> Value:
         """Raises `BermError`."""
+        frame.rounds = 0
         try:
             return self._run(frame)
         except Failure as failed:
@@ -77,7 +80,12 @@ class Compiler:
         return Compiled(code[0], self._references, self._mentions)
 
     def compile(self, node: ast.Expression) -> Code:
-        return _RULES[type(node)](self, node)
+        try:
+            return _RULES[type(node)](self, node)
+        except RecursionError:
+            # The command line allows for the longest chain that parses, but a program that imports Berm may not.
+            detail = "This expression needs more than Python's recursion limit. Raise that, or split the expression."
+            raise error("Expression too long", detail, node.span) from None
 
     def together(self, codes: Sequence[Code], flags: int = COSTLY) -> tuple[list[Run], int]:
         """The parts of one larger expression, and its flags. If it varies, the parts that do not are remembered."""
@@ -214,14 +222,14 @@ class Compiler:
 
     def _tuple(self, node: ast.TupleConstructor) -> Code:
         items, flags = self._parts(node.items)
-        return _folded(constructors.tuple_constructor(items), flags)
+        return _folded(constructors.tuple_constructor(node, items), flags)
 
     def _object(self, node: ast.ObjectConstructor) -> Code:
         computed = [key for key, _ in node.items if not _is_text(key)]
         runs, flags = self._parts([value for _, value in node.items] + computed)
         key_runs = iter(runs[len(node.items) :])
         keys = [(key, key.value if _is_text(key) else next(key_runs)) for key, _ in node.items]  # type: ignore[attr-defined]
-        return _folded(constructors.object_constructor(keys, runs[: len(node.items)]), flags)
+        return _folded(constructors.object_constructor(node, keys, runs[: len(node.items)]), flags)
 
     def _template(self, node: ast.Template) -> Code:
         parts, flags = self._parts(node.parts)
@@ -309,12 +317,15 @@ def constant(
 
 
 def make_host(directory: str, applying: bool = False, plan_timestamp: str | None = None) -> Host:
-    depth = 0
+    depth = inner_count = 0
 
     def render(source: SourceFile, variables: Mapping[str, Value]) -> Value:
-        nonlocal depth
+        nonlocal depth, inner_count
+        inner_count = inner_count + 1 if depth else 0
         if depth >= MAX_TEMPLATE_DEPTH:
-            raise BadValue(f"templates call each other more than {MAX_TEMPLATE_DEPTH} levels deep")
+            raise LimitExceeded(f"templates call each other more than {MAX_TEMPLATE_DEPTH} levels deep")
+        if inner_count > MAX_INNER_TEMPLATES:
+            raise LimitExceeded(f"one template renders more than {MAX_INNER_TEMPLATES:,} others")
         compiled = _compiled_template(source.name, source.text)
         for reference in compiled.references:
             if reference.key not in variables:

@@ -6,18 +6,30 @@ from collections.abc import Iterable, Sequence
 from unicodedata import normalize
 
 from berm.hcl.ast import For, Node
-from berm.lang.frames import Failure, Frame, Problem, Run, failure, item_of, required, run_all
-from berm.lang.functions.signature import MAX_STRING_LENGTH
+from berm.lang.frames import (
+    Failure,
+    Frame,
+    Problem,
+    Run,
+    bounded,
+    count_rounds,
+    failure,
+    item_of,
+    past_limit,
+    required,
+    run_all,
+)
 from berm.values.core import ANY_UNKNOWN, Map, Object, Set, Tuple, Value, type_of
+from berm.values.limits import MAX_SIZE, LimitExceeded, check_length, checked_size, too_large
 from berm.values.marks import mark, unmark
 from berm.values.refinements import unknown_string
 from berm.values.types import BOOL, DYNAMIC, PRIMITIVE_KINDS, STRING, Null, Unknown
 
 
-def tuple_constructor(items: Sequence[Run]) -> Run:
+def tuple_constructor(node: Node, items: Sequence[Run]) -> Run:
     def run(frame: Frame) -> Value:
         problems: list[Problem] = []
-        result = Tuple(run_all(items, frame, problems))
+        result = bounded(Tuple(run_all(items, frame, problems)), node)
         if problems:
             raise Failure(problems, result)
         return result
@@ -25,7 +37,7 @@ def tuple_constructor(items: Sequence[Run]) -> Run:
     return run
 
 
-def object_constructor(keys: Sequence[tuple[Node, Run | str]], values: Sequence[Run]) -> Run:
+def object_constructor(node: Node, keys: Sequence[tuple[Node, Run | str]], values: Sequence[Run]) -> Run:
     """A key is a string where it was written as one."""
     names = [key for _, key in keys if isinstance(key, str)]
     all_written = len(names) == len(keys)
@@ -34,19 +46,20 @@ def object_constructor(keys: Sequence[tuple[Node, Run | str]], values: Sequence[
         problems: list[Problem] = []
         items = run_all(values, frame, problems)
         result = Object(zip(names, items, strict=True)) if all_written else with_computed_keys(items, frame)
+        bounded(result, node)
         if problems:
             raise Failure(problems, result)
         return result
 
     def with_computed_keys(items: list[Value], frame: Frame) -> Value:
         result, marks, known = Object(), 0, True
-        for (node, key), item in zip(keys, items, strict=True):
+        for (key_node, key), item in zip(keys, items, strict=True):
             try:
                 name, key_marks = unmark(key if isinstance(key, str) else key(frame))
             except Failure as failed:
                 raise Failure(failed.problems) from None
             marks |= key_marks
-            name = required(name, STRING, node, "Incorrect key type", "an object key")
+            name = required(name, STRING, key_node, "Incorrect key type", "an object key")
             known = known and type(name) is str
             result[name] = item
         return mark(result, marks) if known else ANY_UNKNOWN
@@ -80,8 +93,11 @@ def for_expression(
         problems: list[Problem] = []
         try:
             result = loop(frame, problems)
+            checked_size(result)
         except Failure as failed:
             raise Failure(problems or failed.problems) from None
+        except LimitExceeded as cause:
+            raise Failure(problems or past_limit(node, cause).problems) from None
         if problems:
             raise Failure(problems, result)
         return result
@@ -101,7 +117,8 @@ def for_expression(
             return ANY_UNKNOWN if source.type is DYNAMIC else mark(ANY_UNKNOWN, marks | tried_condition(frame))
         if not source:
             tried_condition(frame)
-        bound, known = frame.bound, True
+        count_rounds(len(source), frame, node)
+        bound, known, size = frame.bound, True, 0
         result: Value = Tuple() if key is None else Object()
         for bound[key_slot], bound[value_slot] in entries(source):
             if condition is not None and (wanted := condition(frame)) is not True:
@@ -113,11 +130,7 @@ def for_expression(
                 known = known and type(wanted) is bool
                 if wanted is not True:
                     continue
-            if key is None:
-                result.append(item_of(value, frame, problems))
-                continue
-            name = key(frame)
-            if type(name) is not str:
+            if key is not None and type(name := key(frame)) is not str:
                 name, more_marks = unmark(name)
                 marks |= more_marks
                 if type(name) is Unknown or not known:
@@ -125,7 +138,12 @@ def for_expression(
                     continue
                 name = required(name, STRING, node.key or node, "Invalid object key", "the key")
             item = item_of(value, frame, problems)
-            if node.grouped:
+            size += checked_size(item)
+            if size > MAX_SIZE:
+                raise too_large()
+            if key is None:
+                result.append(item)
+            elif node.grouped:
                 result.setdefault(name, Tuple()).append(item)
             elif name in result:
                 shown = "the same key" if marks else f'the key "{name}"'
@@ -172,8 +190,10 @@ def _joined(values: Sequence[Value], nodes: Sequence[Node]) -> Value:
             value = required(value, STRING, nodes[position], summary, "a template interpolation", STRING.unknown)
         length += len(value)
         pieces.append(value)
-    if length > MAX_STRING_LENGTH:
-        raise failure(nodes[0], "String too long", f"A string can have at most {MAX_STRING_LENGTH} characters.")
+    try:
+        check_length(length)
+    except LimitExceeded as cause:
+        raise past_limit(nodes[0], cause) from None
     if known_count is not None:
         return mark(unknown_string("".join(pieces[:known_count])), marks)
     text = normalize("NFC", "".join(pieces))

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
+from itertools import islice
 from typing import TypeAlias
 
 from berm.diagnostics import Diagnostic
@@ -18,10 +19,11 @@ Mention: TypeAlias = list[tuple[Node, Run]]
 """A name and each longer traversal of it (`var.tags`, `var.tags.Name`), with the code that looks each up."""
 
 _MAX_SHOWN_LENGTH = 80
+_MAX_PROBLEMS = 50
 
 
 def explained(problems: Iterable[Problem], mentions: list[Mention], frame: Frame) -> Iterator[Diagnostic]:
-    for node, summary, detail in problems:
+    for node, summary, detail in islice(problems, _MAX_PROBLEMS):
         text = detail if isinstance(detail, str) else detail()
         yield Diagnostic(summary, text, node.span, values=involved(node, mentions, frame))
 

@@ -9,13 +9,16 @@ from berm.hcl.ast import Node
 from berm.lang.functions.signature import Host
 from berm.values.convert import convert
 from berm.values.core import ANY_UNKNOWN, BadValue, Value
+from berm.values.limits import LIMIT_EXCEEDED, LimitExceeded, checked_size
 from berm.values.types import Null, Type
+
+MAX_ROUNDS = 10_000_000
 
 
 class Frame:
     """One evaluation's surroundings. The frames of one module instance share `values` and `memo`."""
 
-    __slots__ = ("bound", "host", "memo", "values")
+    __slots__ = ("bound", "host", "memo", "rounds", "values")
 
     def __init__(
         self, values: Mapping[str, Value], host: Host, memo: dict[Any, Value], bound: dict[Any, Value]
@@ -27,6 +30,8 @@ class Frame:
         """Results of the subexpressions that are the same for every instance."""
         self.bound = bound
         """`count.index`, `each.key`, `each.value`, `self`, and loop variables."""
+        self.rounds = 0
+        """Of all the loops in the current evaluation."""
 
 
 Run: TypeAlias = Callable[[Frame], Value]
@@ -47,6 +52,26 @@ class Failure(Exception):
 
 def failure(node: Node, summary: str, detail: str | Callable[[], str], fallback: Value = ANY_UNKNOWN) -> Failure:
     return Failure([(node, summary, detail)], fallback)
+
+
+def past_limit(node: Node, cause: LimitExceeded | str) -> Failure:
+    return failure(node, LIMIT_EXCEEDED, f"This cannot be computed: {cause}. Split the work, or make it smaller.")
+
+
+def bounded(value: Value, node: Node) -> Value:
+    """The value that `node` has built, unless it is too large."""
+    try:
+        checked_size(value)
+    except LimitExceeded as cause:
+        raise past_limit(node, cause) from None
+    return value
+
+
+def count_rounds(count: int, frame: Frame, node: Node) -> None:
+    """Call before a loop. Loops inside loops multiply, even when they build nothing."""
+    frame.rounds += count
+    if frame.rounds > MAX_ROUNDS:
+        raise past_limit(node, f"the loops of one expression would make more than {MAX_ROUNDS:,} rounds")
 
 
 def item_of(run: Run, frame: Frame, problems: list[Problem]) -> Value:

@@ -7,11 +7,12 @@ from operator import ge, gt, le, lt
 from typing import Any
 
 from berm.hcl.ast import Binary, Conditional, Unary
-from berm.lang.frames import Failure, Frame, Problem, Run, failure, required
+from berm.lang.frames import Failure, Frame, Problem, Run, failure, past_limit, required
 from berm.values import numbers
 from berm.values.convert import convert
 from berm.values.core import ANY_UNKNOWN, NULL, BadValue, Marked, Value, type_of
 from berm.values.equality import MAYBE, equals
+from berm.values.limits import LimitExceeded
 from berm.values.marks import mark, unmark
 from berm.values.refinements import bounds, is_never_null, refined
 from berm.values.types import BOOL, COLLECTION_KINDS, DYNAMIC, NUMBER, Null, Type, Unknown
@@ -85,6 +86,8 @@ def _numeric(node: Binary, left: Run, right: Run) -> Run:
             return mark(_compare_bounds(node.operator, first, second) if compares else _SOME_NUMBER, marks | more_marks)
         except Failure as failed:
             raise Failure(failed.problems, fallback) from None
+        except LimitExceeded as cause:
+            raise past_limit(node, cause) from None
         except BadValue as cause:
             raise failure(node, "Operation failed", f"Error during operation: {cause}.", fallback) from None
 

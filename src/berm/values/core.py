@@ -10,8 +10,8 @@
 | sensitive or ephemeral | `Marked`, around any of the above, at any depth except inside a set |
 
 Containers are subclasses of `list` and `dict`, so that indexing, comparing and encoding them runs in C. They are never
-changed once built, which lets each remember its type and traits. Mappings are in no particular order: sort the keys
-wherever order shows. Python's `==` takes `True` for `1` and a list for a tuple; `equality` has the language's own.
+changed once built, which lets each remember its type, traits and size. Mappings are in no particular order: sort the
+keys wherever order shows. Python's `==` takes `True` for `1` and a list for a tuple; `equality` has the language's own.
 """
 
 from __future__ import annotations
@@ -58,17 +58,22 @@ class Marked(Struct, frozen=True, gc=False):
 
 class Tuple(list[Value]):
     cached_type: Type | None = None
+    cached_positions: dict[object, int] | None = None
     cached_traits: int | None = None
+    cached_extent: tuple[int, int] | None = None
 
 
 class Object(dict[str, Value]):
     cached_type: Type | None = None
     cached_traits: int | None = None
+    cached_extent: tuple[int, int] | None = None
     cached_msgpack: tuple[Type, bytes] | None = None
 
 
 class List(list[Value]):
+    cached_positions: dict[object, int] | None = None
     cached_traits: int | None = None
+    cached_extent: tuple[int, int] | None = None
 
     def __init__(self, items: Iterable[Value], element: Type) -> None:
         self += items
@@ -78,7 +83,9 @@ class List(list[Value]):
 class Set(list[Value]):
     """Unique elements in canonical order. Make one with `sets.make_set`, unless the items are so already."""
 
+    cached_positions: dict[object, int] | None = None
     cached_traits: int | None = None
+    cached_extent: tuple[int, int] | None = None
 
     def __init__(self, items: Iterable[Value], element: Type) -> None:
         self += items
@@ -87,6 +94,7 @@ class Set(list[Value]):
 
 class Map(dict[str, Value]):
     cached_traits: int | None = None
+    cached_extent: tuple[int, int] | None = None
 
     def __init__(self, items: Any, element: Type) -> None:
         self.update(items)

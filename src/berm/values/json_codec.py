@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from decimal import Decimal
+from decimal import Decimal, InvalidOperation
 from typing import Any
 from unicodedata import normalize
 
@@ -10,6 +10,7 @@ import msgspec
 
 from berm.values.convert import convert
 from berm.values.core import NULL, BadValue, List, Map, Marked, Object, Tuple, Value, type_of
+from berm.values.limits import LimitExceeded
 from berm.values.numbers import format_number, from_decimal
 from berm.values.sets import make_set
 from berm.values.types import DYNAMIC, Null, Type, Unknown, type_from_json, type_to_json
@@ -22,8 +23,12 @@ def parse_json(text: bytes | str) -> Any:
     """Plain Python data, with `Decimal` in place of `float`. Raises `BadValue`."""
     try:
         return _decoder.decode(text)
-    except (msgspec.DecodeError, RecursionError, UnicodeError) as cause:
-        raise BadValue("it is nested too deeply" if isinstance(cause, RecursionError) else str(cause)) from cause
+    except (msgspec.DecodeError, UnicodeError) as cause:
+        raise BadValue(str(cause)) from cause
+    except InvalidOperation as cause:
+        raise BadValue("the exponent of a number is out of range") from cause
+    except RecursionError as cause:
+        raise LimitExceeded("it is nested too deeply") from cause
 
 
 def to_json(value: Value, declared: Type | None = None) -> bytes:

@@ -14,6 +14,7 @@ from operator import add, mul, sub, truediv
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 from berm.values.core import BadValue
+from berm.values.limits import LimitExceeded
 
 if TYPE_CHECKING:
     from fractions import Fraction
@@ -38,7 +39,7 @@ def from_decimal(number: Decimal) -> Number:
     if not number.is_finite():
         return number
     if number and abs(number.adjusted()) > MAX_DIGITS:
-        raise BadValue(_OUT_OF_RANGE)
+        raise LimitExceeded(_OUT_OF_RANGE)
     return int(number) if number == number.to_integral_value() else number
 
 
@@ -63,11 +64,15 @@ def format_number(number: Number) -> str:
 
 
 def plus(left: Number, right: Number) -> Number:
-    return left + right if type(left) is int and type(right) is int else _compute(add, left, right)
+    if type(left) is int and type(right) is int and (result := left + right).bit_length() <= _MAX_BITS:
+        return result
+    return _compute(add, left, right)
 
 
 def minus(left: Number, right: Number) -> Number:
-    return left - right if type(left) is int and type(right) is int else _compute(sub, left, right)
+    if type(left) is int and type(right) is int and (result := left - right).bit_length() <= _MAX_BITS:
+        return result
+    return _compute(sub, left, right)
 
 
 def times(left: Number, right: Number) -> Number:
@@ -116,7 +121,7 @@ def _compute(operation: Callable[[Any, Any], Any], left: Number, right: Number) 
         return from_float(operation(float(Decimal(left)), float(Decimal(right))))
     result = _rounded(operation(_binary(left), _binary(right)))
     if max(result.numerator.bit_length(), result.denominator.bit_length() - _MANTISSA_BITS) > _MAX_BITS:
-        raise BadValue(_OUT_OF_RANGE)
+        raise LimitExceeded(_OUT_OF_RANGE)
     # 512 bits are 154.1 digits: rounding to 153 finds any shorter form, and 156 always identify the value.
     for digits in range(153, 157):
         context = Context(prec=digits, Emax=MAX_EMAX, Emin=MIN_EMIN)

@@ -17,7 +17,7 @@ ALIASES = "a0: &a0 [x, x]\\n" + "".join(f"a{n}: &a{n} [*a{n - 1}, *a{n - 1}]\\n"
         ('format("%.999999999f", 1)', "must not be over 1,000,000"),
         ('indent(1e12, "a\\nb")', "longer than"),
         ('replace(format("%99999s", ""), " ", format("%99999s", ""))', "longer than"),
-        (f'yamldecode("{ALIASES}")', "aliases expand"),
+        (f'yamldecode("{ALIASES}")', "25,000,000 parts"),
         ('yamldecode(replace(format("%500s", ""), " ", "["))', "nested more than"),
         ('jsondecode(replace(format("%50000s", ""), " ", "["))', "nested too deeply"),
         ('jsondecode("${replace(format("%900s", ""), " ", "[")}${replace(format("%900s", ""), " ", "]")}")', "nested"),

@@ -6,9 +6,10 @@ import hashlib
 import os
 import re
 from collections.abc import Callable
+from functools import partial
 
 from berm.lang.functions.encodings import from_base64, to_base64, utf8_text
-from berm.lang.functions.files import read_bytes
+from berm.lang.functions.files import opened
 from berm.lang.functions.signature import ArgumentError, Catalogue, Host, whole_number
 from berm.values.core import BadValue, Value
 from berm.values.types import NUMBER, STRING
@@ -20,11 +21,17 @@ _UUID = "[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}"
 
 
 def _define_hash(name: str, algorithm: str, as_text: Callable[[bytes], str]) -> None:
-    def digest(content: bytes) -> str:
-        return as_text(hashlib.new(algorithm, content, usedforsecurity=False).digest())
+    start = partial(hashlib.new, algorithm, usedforsecurity=False)
 
-    FUNCTIONS.define(STRING, name=name, str_=STRING)(lambda text: digest(text.encode()))
-    FUNCTIONS.define(STRING, name=f"file{name}", hosted=True, path=STRING)(lambda *given: digest(read_bytes(*given)))
+    @FUNCTIONS.define(STRING, name=name, str_=STRING)
+    def of_text(text: str) -> str:
+        return as_text(start(text.encode()).digest())
+
+    @FUNCTIONS.define(STRING, name=f"file{name}", hosted=True, path=STRING)
+    def of_file(host: Host, path: str) -> str:
+        """A piece at a time, since it may be a disk image."""
+        with opened(host, path) as stream:
+            return as_text(hashlib.file_digest(stream, start).digest())
 
 
 for _algorithm in ("md5", "sha1", "sha256", "sha512"):

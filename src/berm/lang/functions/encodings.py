@@ -4,11 +4,13 @@ from __future__ import annotations
 
 import re
 from binascii import a2b_base64, b2a_base64
+from collections import Counter
 
 from berm.lang.functions.json_text import json_text
-from berm.lang.functions.signature import MAX_STRING_LENGTH, ArgumentError, Catalogue, check_length, takes
+from berm.lang.functions.signature import ArgumentError, Catalogue, takes
 from berm.values.core import BadValue, List, Object, Value, traits, type_of
 from berm.values.json_codec import inferred, parse_json
+from berm.values.limits import MAX_STRING_LENGTH, check_count, check_length
 from berm.values.types import BOOL, DYNAMIC, NUMBER, STRING, Type, Unknown, object_of
 
 FUNCTIONS = Catalogue()
@@ -145,7 +147,7 @@ def csvdecode(text: str) -> List:
         raise BadValue("missing header line")
     (_, names), *rows = records
     if len(set(names)) < len(names):
-        raise BadValue(f'duplicate column name "{next(name for name in names if names.count(name) > 1)}"')
+        raise BadValue(f'duplicate column name "{Counter(names).most_common(1)[0][0]}"')
     for line, row in rows:
         if len(row) != len(names):
             raise BadValue(f"line {line} has {len(row)} fields, but the header has {len(names)}")
@@ -163,6 +165,7 @@ def _csv_records(text: str) -> list[tuple[int, list[str]]]:
         if match is None:
             raise BadValue(f"line {line} has a misplaced or unclosed quote")
         if ending != ",":
+            check_count(len(records))
             records.append((line, []))
         quoted, plain, ending = match.groups()
         records[-1][1].append(plain if quoted is None else quoted.replace('""', '"'))

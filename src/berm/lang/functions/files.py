@@ -4,13 +4,18 @@ from __future__ import annotations
 
 import os
 import posixpath
+from collections.abc import Iterator
+from contextlib import contextmanager
+from io import BufferedReader
 
 from berm.diagnostics import SourceFile
 from berm.hcl.quoting import is_identifier
 from berm.lang.functions.encodings import to_base64
 from berm.lang.functions.globbing import matching_files
 from berm.lang.functions.signature import ArgumentError, Catalogue, Host, takes
+from berm.lang.regular_files import open_regular
 from berm.values.core import Value, type_of
+from berm.values.limits import check_length
 from berm.values.sets import make_set
 from berm.values.types import BOOL, DYNAMIC, STRING, set_of
 
@@ -51,10 +56,11 @@ def _located(host: Host, path: str) -> str:
     return os.path.join(host.directory, _clean(pathexpand(path)))
 
 
-def read_bytes(host: Host, path: str) -> bytes:
+@contextmanager
+def opened(host: Host, path: str) -> Iterator[BufferedReader]:
     try:
-        with open(_located(host, path), "rb") as stream:
-            return stream.read()
+        with open_regular(_located(host, path)) as stream:
+            yield stream
     except FileNotFoundError:
         advice = "only files that exist before the run starts can be read; for others, use a resource's attribute"
         raise ArgumentError(0, f'no file exists at "{path}"; {advice}') from None
@@ -62,18 +68,24 @@ def read_bytes(host: Host, path: str) -> bytes:
         raise ArgumentError(0, f'cannot read "{path}": {cause.strerror}') from None
 
 
+def _read(host: Host, path: str) -> bytes:
+    with opened(host, path) as stream:
+        check_length(os.fstat(stream.fileno()).st_size)
+        return stream.read()
+
+
 @FUNCTIONS.define(STRING, hosted=True, path=STRING)
 def file(host: Host, path: str) -> str:
     """The text is data, which often goes into a hash or an attribute, so even a byte order mark stays."""
     try:
-        return read_bytes(host, path).decode()
+        return _read(host, path).decode()
     except UnicodeDecodeError:
         raise ArgumentError(0, f'"{path}" is not valid UTF-8; use filebase64 or a hash such as filesha256') from None
 
 
 @FUNCTIONS.define(STRING, hosted=True, path=STRING)
 def filebase64(host: Host, path: str) -> str:
-    return to_base64(read_bytes(host, path))
+    return to_base64(_read(host, path))
 
 
 @FUNCTIONS.define(BOOL, hosted=True, path=STRING)
@@ -106,7 +118,7 @@ def _rendered(host: Host, template: SourceFile, variables: Value) -> Value:
 
 @FUNCTIONS.define(DYNAMIC, hosted=True, nullable=True, path=STRING, vars=takes())
 def templatefile(host: Host, path: str, variables: Value) -> Value:
-    return _rendered(host, SourceFile.decode(path, read_bytes(host, path)), variables)
+    return _rendered(host, SourceFile.decode(path, _read(host, path)), variables)
 
 
 @FUNCTIONS.define(DYNAMIC, hosted=True, nullable=True, data=STRING, vars=takes())

@@ -14,6 +14,7 @@ from berm.lang.functions.json_text import json_text
 from berm.lang.functions.signature import ArgumentError, Catalogue, takes
 from berm.values.convert import convert
 from berm.values.core import BadValue, List, Set, Value, traits
+from berm.values.limits import MAX_SIZE, LimitExceeded, check_length, checked_size, too_large
 from berm.values.numbers import Number, exact_decimal
 from berm.values.refinements import unknown_string
 from berm.values.sets import has_known_length
@@ -53,7 +54,7 @@ def _parse(template: str) -> tuple[list[str | _Verb], int]:
         if letter is None:
             raise ArgumentError(0, f'invalid format verb at offset {match.start()}; write "%%" for a percent sign')
         if max(int(width or 0), int(precision or 0)) > MAX_WIDTH:
-            raise ArgumentError(0, f"a width or precision must not be over {MAX_WIDTH:,}")
+            raise LimitExceeded(f"a width or precision must not be over {MAX_WIDTH:,}")
         argument = int(index) if index else argument + 1
         used = max(used, argument)
         digits = None if precision is None else int(precision or 0)
@@ -67,7 +68,13 @@ def _render(template: str, arguments: tuple[Value, ...]) -> str:
         raise BadValue(f"not enough arguments: the format uses {used}, but have {len(arguments)}")
     if used < len(arguments):
         raise BadValue(f"too many arguments: the format uses {used}, but have {len(arguments)}")
-    return "".join([part if isinstance(part, str) else _formatted(part, arguments) for part in parts])
+    pieces, length = [], 0
+    for part in parts:
+        if not isinstance(part, str):
+            part = _formatted(part, arguments)
+            check_length(length := length + len(part))
+        pieces.append(part)
+    return "".join(pieces)
 
 
 def _formatted(verb: _Verb, arguments: tuple[Value, ...]) -> str:
@@ -183,9 +190,12 @@ def formatlist(template: str, *arguments: Value) -> Value:
             count = len(argument)
     if unknown:
         return list_of(STRING).unknown
-    result = List((), STRING)
+    result, size = List((), STRING), 0
     for index in range(1 if count is None else count):
         row = tuple([each[index] if isinstance(each, list) else each for each in arguments])
         known = not any(map(traits, row))
         result.append(normalize("NFC", _render(template, row)) if known else Unknown(STRING, not_null=True))
+        size += checked_size(result[-1])
+        if size > MAX_SIZE:
+            raise too_large()
     return result

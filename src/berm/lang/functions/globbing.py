@@ -10,6 +10,7 @@ from itertools import islice, pairwise
 from unicodedata import normalize
 
 from berm.lang.functions.signature import ArgumentError
+from berm.values.limits import LimitExceeded
 
 MAX_ALTERNATIVES = 10_000
 _TOKEN = r"(?s)\\.|\[[!^]?+(?:\\.|[^\]\\])+\]|."
@@ -19,9 +20,10 @@ def matching_files(directory: str, pattern: str) -> Iterator[str]:
     """Paths of regular files, relative to the directory."""
     alternatives = list(islice(_alternatives(re.findall(_TOKEN, pattern)), MAX_ALTERNATIVES + 1))
     if len(alternatives) > MAX_ALTERNATIVES:
-        raise ArgumentError(1, f"the pattern has more than {MAX_ALTERNATIVES:,} alternatives")
+        raise LimitExceeded(f"the pattern has more than {MAX_ALTERNATIVES:,} alternatives")
     for alternative in alternatives:
-        segments = posixpath.normpath(alternative.lstrip("/")).split("/")
+        written = posixpath.normpath(alternative.lstrip("/")).split("/")
+        segments = [each for before, each in pairwise(["", *written]) if not before == each == "**"]
         for path in _walk(directory, [each if each == "**" else _matcher(each) for each in segments], frozenset()):
             yield normalize("NFC", os.fsencode(os.path.relpath(path, directory)).decode(errors="replace"))
 
@@ -47,18 +49,23 @@ def _matcher(segment: str) -> str | re.Pattern[str]:
     """A plain name stays a string, so that its directory need not be listed."""
     if not re.search(r"[*?\[\\]", segment):
         return segment
-    parts = []
-    for token in re.findall(_TOKEN, re.sub(r"(?<!\\)\*+", "*", segment)):
+    stretches = [""]
+    for token in re.findall(_TOKEN, segment):
         if token in ("[", "\\"):
             raise ArgumentError(1, f'the pattern has an unfinished "{token}"')
-        if token[0] == "[":
+        if token == "*":
+            stretches.append("")
+        elif token[0] == "[":
             negated = token[1] in "!^"
             ranges = re.findall(r"(?s)\\?(.)(?:-\\?(.))?", token[1 + negated : -1])
             members = [f"{re.escape(low)}-{re.escape(high or low)}" for low, high in ranges if low <= (high or low)]
-            parts.append(f"[{'^' * negated}/{''.join(members)}]")
+            stretches[-1] += f"[{'^' * negated}/{''.join(members)}]"
         else:
-            parts.append({"*": ".*", "?": "."}.get(token, re.escape(token[-1])))
-    return re.compile("".join(parts), re.DOTALL)
+            stretches[-1] += "." if token == "?" else re.escape(token[-1])
+    # Between two stars the earliest match is as good as any, and trying the others would take exponential time.
+    first, *middle = stretches
+    last = f".*{middle.pop()}" if middle else ""
+    return re.compile(first + "".join(f"(?>.*?{each})" for each in middle) + last, re.DOTALL)
 
 
 def _walk(path: str, segments: list[str | re.Pattern[str]], ancestors: frozenset[str]) -> Iterator[str]:

@@ -10,6 +10,7 @@ from berm.lang.functions.go_floats import natural_log, power
 from berm.lang.functions.signature import ArgumentError, Catalogue, takes, whole_number
 from berm.values.convert import convert
 from berm.values.core import BadValue, List, Value
+from berm.values.limits import LimitExceeded
 from berm.values.marks import mark, unmark
 from berm.values.numbers import MAX_DIGITS, Number, from_float, negate, plus
 from berm.values.types import NUMBER, STRING, Null, Type, Unknown, list_of
@@ -96,7 +97,7 @@ def parseint(text: Value, base: Value) -> int:
     if not digits or not set(digits) <= set(_DIGITS[:base]):
         raise ArgumentError(0, f'cannot parse "{text}" as a base {base} integer')
     if len(digits) * math.log10(base) > MAX_DIGITS:
-        raise ArgumentError(0, f"the number has more than {MAX_DIGITS} digits")
+        raise LimitExceeded(f"the number has more than {MAX_DIGITS} digits")
     result = reduce(lambda total, digit: total * base + _DIGITS.index(digit), digits, 0)
     return -result if text[0] == "-" else result
 

@@ -5,11 +5,13 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 from functools import lru_cache
+from itertools import islice
 from typing import Any
 from unicodedata import normalize
 
-from berm.lang.functions.signature import ArgumentError, Catalogue, check_length
+from berm.lang.functions.signature import ArgumentError, Catalogue
 from berm.values.core import BadValue, List, Object, Tuple, Value
+from berm.values.limits import MAX_ELEMENTS, check_length
 from berm.values.types import DYNAMIC, STRING, Type, Unknown, list_of, object_of, tuple_of
 
 FUNCTIONS = Catalogue()
@@ -64,6 +66,7 @@ class _Pattern:
             is_number = name.isascii() and name.isdigit() and len(name) < 9 and str(int(name)) == name
             number = int(name) if is_number else self.names.get(name, self.groups + 1)
             parts[place] = b"$" if name == "$" else (number <= self.groups and match.group(number)) or b""
+        check_length(sum(map(len, parts)))
         return b"".join(parts)
 
 
@@ -91,7 +94,8 @@ def regex(source: str, text: str) -> Value:
 @FUNCTIONS.define(lambda *arguments: list_of(_match_type(*arguments)), pattern=STRING, string=STRING)
 def regexall(source: str, text: str) -> List:
     pattern = _compile(source, 0)
-    return List(map(pattern.result, pattern.matches(text.encode())), pattern.result_type())
+    matches = islice(pattern.matches(text.encode()), MAX_ELEMENTS + 1)  # One too many is refused like any result.
+    return List(map(pattern.result, matches), pattern.result_type())
 
 
 @FUNCTIONS.define(STRING, str_=STRING, substr=STRING, replace=STRING)

@@ -62,12 +62,23 @@ def element(items: Value, index: Value) -> Value:
     return mark(items[whole_number(index, 1) % len(items)], marks)
 
 
+def _position(items: Value, wanted: Value) -> int | None:
+    """Both are wholly known. The list remembers its positions, as it is often searched for each element of another."""
+    if items.cached_positions is None:
+        items.cached_positions = {_search_key(items[at]): at for at in reversed(range(len(items)))}
+    return items.cached_positions.get(_search_key(wanted))
+
+
+def _search_key(value: Value) -> object:
+    return value if type(value) is str else (type_of(value), identity_key(value))
+
+
 @FUNCTIONS.define(BOOL, list_=DYNAMIC, value=DYNAMIC)
 def contains(items: Value, wanted: Value) -> Value:
     if not isinstance(items, list):
         raise ArgumentError(0, "argument must be list, tuple, or set")
-    if not traits(items) and type(wanted) is str:
-        return wanted in items
+    if not traits(items) and not traits(wanted):
+        return _position(items, wanted) is not None
     return _any([equals(wanted, item) for item in items])
 
 
@@ -75,8 +86,8 @@ def contains(items: Value, wanted: Value) -> Value:
 def index(items: Value, wanted: Value) -> Value:
     if type(items) is not List and type(items) is not Tuple:
         raise ArgumentError(0, "argument must be a list or tuple")
-    if not traits(items) and type(wanted) is str and wanted in items:
-        return items.index(wanted)
+    if not traits(items) and not traits(wanted) and (known := _position(items, wanted)) is not None:
+        return known
     for position, item in enumerate(items):
         if (found := equals(item, wanted)) is not False:
             return position if found is True else NUMBER.unknown

@@ -6,6 +6,7 @@ from berm.lang.functions.signature import ArgumentError, Catalogue, takes, unmar
 from berm.values.convert import convert
 from berm.values.core import ANY_UNKNOWN, UNKNOWN, BadValue, List, Set, Tuple, Value, rebuilt, traits, type_of
 from berm.values.equality import identity_key
+from berm.values.limits import check_count
 from berm.values.marks import mark, unmark
 from berm.values.sets import has_known_length
 from berm.values.types import DYNAMIC, NUMBER, SEQUENCE_KINDS, STRING, Null, Type, Unknown, list_of, tuple_of
@@ -72,6 +73,7 @@ def concat(*given: Value) -> Value:
     for position, each in enumerate(sequences):
         if type(each) is not List and type(each) is not Tuple:
             raise _not_a_sequence(position, each)
+        check_count(len(result) + len(each))
         result.extend(convert(each, common) if common else each)
     return mark(result, marks)
 
@@ -105,6 +107,7 @@ def _flatten_into(result: Tuple, sequence: Value) -> int:
             found |= _flatten_into(result, item)
         else:
             result.append(item)
+    check_count(len(result))
     return found
 
 

@@ -5,10 +5,11 @@ from __future__ import annotations
 from itertools import product
 from math import prod
 
-from berm.lang.functions.signature import MAX_ELEMENTS, ArgumentError, Catalogue, takes, unmark_each
+from berm.lang.functions.signature import ArgumentError, Catalogue, takes, unmark_each
 from berm.values.convert import convert
 from berm.values.core import BadValue, List, Set, Tuple, Value, type_of
 from berm.values.equality import identity_key
+from berm.values.limits import MAX_SIZE, check_count, too_large
 from berm.values.marks import mark
 from berm.values.sets import has_known_length, make_set
 from berm.values.types import DYNAMIC, SEQUENCE_KINDS, Type, Unknown, collection_of, set_of, tuple_of
@@ -78,8 +79,9 @@ def setproduct(*given: Value) -> Value:
     result = collection_of("set" if any(type_of(factor).kind == "set" for factor in factors) else "list", row)
     if any(type(each) is Unknown or (type(each) is Set and not has_known_length(each)) for each in factors):
         return mark(_unknown_product(result, factors), marks)
-    if prod(map(len, factors)) > MAX_ELEMENTS:
-        raise BadValue(f"the product would have more than {MAX_ELEMENTS:,} elements")
+    check_count(count := prod(map(len, factors)))
+    if count * len(factors) > MAX_SIZE:
+        raise too_large()
     columns = [[convert(item, part) for item in factor] for factor, part in zip(factors, row.elements, strict=True)]
     rows = [Tuple(each) for each in product(*columns)]
     if rows:

@@ -13,16 +13,13 @@ from unicodedata import normalize
 from msgspec import Struct
 from msgspec.structs import replace
 
-from berm.diagnostics import BermError, SourceFile
+from berm.diagnostics import BermError, Diagnostic, SourceFile
 from berm.values.convert import convert
 from berm.values.core import ANY_UNKNOWN, MARKS, UNKNOWN, BadValue, Marked, Value, traits
+from berm.values.limits import LIMIT_EXCEEDED, LimitExceeded, checked_size, too_deep
 from berm.values.marks import bare, mark, unmark
 from berm.values.refinements import bounds, refined
 from berm.values.types import BOOL, DYNAMIC, NUMBER, STRING, Null, Type, Unknown
-
-MAX_STRING_LENGTH = 100_000_000
-MAX_ELEMENTS = 1_000_000
-"""For the functions whose result can be far larger than their arguments."""
 
 _SCALARS: dict[type, Type] = {str: STRING, int: NUMBER, bool: BOOL}
 _HIDDEN = "the value is not suitable; the reason is hidden because an argument is sensitive or ephemeral"
@@ -93,10 +90,13 @@ class Function(Struct, frozen=True):
                     break
             else:
                 result = self.body(host, *arguments) if self.hosted else self.body(*arguments)
+            checked_size(result)
         except (BadValue, BermError) as failure:
             raise _reported(failure, parameters, arguments) from None
         except RecursionError:
-            raise BadValue("a value is nested too deeply") from None
+            raise too_deep() from None
+        except MemoryError:
+            raise LimitExceeded("there is not enough memory") from None
         return self._finished(result) if type(result) is not str or not result.isascii() else result
 
     def _parameters_for(self, count: int) -> tuple[Parameter, ...]:
@@ -150,7 +150,17 @@ class Function(Struct, frozen=True):
         return result
 
 
+def limit_within(failure: Exception) -> Diagnostic | None:
+    """The limit that a template ran into, if any."""
+    problems = failure.diagnostics if isinstance(failure, BermError) else ()
+    return next((problem for problem in problems if problem.summary == LIMIT_EXCEEDED), None)
+
+
 def _reported(failure: BadValue | BermError, parameters: Sequence[Parameter], arguments: list[Value]) -> Exception:
+    if isinstance(failure, LimitExceeded):
+        return failure  # Its text never comes from a value.
+    if limit := limit_within(failure):
+        return BermError(limit)
     secret = any(traits(value) & MARKS for value in arguments)
     if isinstance(failure, ArgumentError):
         return ArgumentError(failure.index, _HIDDEN if secret else failure.message, parameters[failure.index].name)
@@ -214,12 +224,6 @@ def whole_number(number: Value, index: int) -> int:
     if type(number) is not int or not -(1 << 63) <= number < 1 << 63:
         raise ArgumentError(index, "a whole number that fits in 64 bits is required")
     return number
-
-
-def check_length(length: int) -> None:
-    """Call before building a string whose length is not bounded by the arguments'."""
-    if length > MAX_STRING_LENGTH:
-        raise BadValue(f"the result would be longer than {MAX_STRING_LENGTH:,} characters")
 
 
 def unmark_each(values: Sequence[Value]) -> tuple[list[Value], int]:

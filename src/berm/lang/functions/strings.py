@@ -5,8 +5,9 @@ from __future__ import annotations
 from collections.abc import Callable
 
 from berm.lang.functions.graphemes import graphemes
-from berm.lang.functions.signature import ArgumentError, Catalogue, check_length, takes, whole_number
+from berm.lang.functions.signature import ArgumentError, Catalogue, takes, whole_number
 from berm.values.core import BadValue, List, Value
+from berm.values.limits import check_count, check_length
 from berm.values.types import BOOL, NUMBER, STRING, Null, Unknown, list_of
 
 FUNCTIONS = Catalogue()
@@ -105,6 +106,7 @@ def indent(spaces: Value, text: str) -> str:
 
 @FUNCTIONS.define(list_of(STRING), separator=STRING, str_=STRING)
 def split(separator: str, text: str) -> List:
+    check_count(text.count(separator) + 1 if separator else len(text))
     return List(text.split(separator) if separator else text, STRING)
 
 
@@ -115,5 +117,6 @@ def join(separator: str, *lists: List) -> str:
     for index, items in enumerate(lists, 1):
         if Null in map(type, items):
             raise ArgumentError(index, f"element {items.index(STRING.null)} is null; only strings can be joined")
-    check_length(len(separator) * sum(map(len, lists)))
-    return separator.join([item for items in lists for item in items])
+    parts = [item for items in lists for item in items]
+    check_length(len(separator) * (len(parts) - 1) + sum(map(len, parts)))
+    return separator.join(parts)

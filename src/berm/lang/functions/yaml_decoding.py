@@ -12,15 +12,15 @@ from unicodedata import normalize
 import yaml
 
 from berm.lang.functions.encodings import from_base64
-from berm.lang.functions.signature import MAX_ELEMENTS, Catalogue
+from berm.lang.functions.signature import Catalogue
 from berm.values.convert import convert
 from berm.values.core import NULL, BadValue, Object, Tuple, Value
+from berm.values.limits import MAX_DEPTH, MAX_SIZE, LimitExceeded, too_deep, too_large
 from berm.values.numbers import parse_number
 from berm.values.types import DYNAMIC, STRING
 
 FUNCTIONS = Catalogue()
 
-MAX_DEPTH = 200
 _STANDARD_TAG = "tag:yaml.org,2002:"
 _WORDS: dict[str, Value] = {
     spelling: value
@@ -43,9 +43,8 @@ _TIMESTAMP = re.compile(
 class _Reader:
     def __init__(self, events: Iterator[Any]) -> None:
         self._events = events
-        self._anchors: dict[str, tuple[Value, int]] = {}
-        """The value and how many nodes it has."""
-        self._nodes = self._aliased_nodes = 0
+        self._anchors: dict[str, Value] = {}
+        self._merged = 0
 
     def document(self) -> Value:
         next(self._events)
@@ -61,16 +60,14 @@ class _Reader:
         if isinstance(event, yaml.AliasEvent):
             return self._alias(event)
         if depth > MAX_DEPTH:
-            raise _fault(event, f"the document is nested more than {MAX_DEPTH} deep")
+            raise too_deep()
         self._anchors.pop(event.anchor, None)
-        before = self._nodes
-        self._nodes += 1
         tag = (event.tag or "").removeprefix(_STANDARD_TAG)
         if isinstance(event, yaml.ScalarEvent):
             try:
                 value = _scalar(normalize("NFC", event.value), tag, event.style or "")
             except BadValue as failure:
-                raise _fault(event, failure.message) from None
+                raise _fault(event, failure.message, type(failure) is LimitExceeded) from None
         elif tag not in ("", "seq" if isinstance(event, yaml.SequenceStartEvent) else "map"):
             raise _fault(event, f'unsupported tag "{event.tag}"')
         elif isinstance(event, yaml.SequenceStartEvent):
@@ -78,7 +75,7 @@ class _Reader:
         else:
             value = self._mapping(depth + 1)
         if event.anchor:
-            self._anchors[event.anchor] = value, self._nodes - before
+            self._anchors[event.anchor] = value
         return value
 
     def _children(self) -> Iterator[Any]:
@@ -88,12 +85,7 @@ class _Reader:
     def _alias(self, event: Any) -> Value:
         if event.anchor not in self._anchors:
             raise _fault(event, f'the anchor "{event.anchor}" is not defined, or is used inside itself')
-        value, nodes = self._anchors[event.anchor]
-        self._nodes += nodes
-        self._aliased_nodes += nodes
-        if self._aliased_nodes > MAX_ELEMENTS:
-            raise _fault(event, f"aliases expand to more than {MAX_ELEMENTS:,} values")
-        return value
+        return self._anchors[event.anchor]
 
     def _mapping(self, depth: int) -> Object:
         result = Object()
@@ -103,6 +95,9 @@ class _Reader:
             if key == "<<":
                 if type(value) is not Object:
                     raise _fault(event, "only a mapping can be merged into a mapping")
+                self._merged += len(value)  # An alias shares its value, but a merge copies it.
+                if self._merged > MAX_SIZE:
+                    raise too_large()
                 result.update(value)
             elif key is NULL or isinstance(key, list | dict):
                 raise _fault(event, "a mapping key must be a string, number or bool")
@@ -111,8 +106,10 @@ class _Reader:
         return result
 
 
-def _fault(event: Any, message: str) -> BadValue:
-    return BadValue(f"on line {event.start_mark.line + 1}, column {event.start_mark.column + 1}: {message}")
+def _fault(event: Any, message: str, is_limit: bool = False) -> BadValue:
+    return (LimitExceeded if is_limit else BadValue)(
+        f"on line {event.start_mark.line + 1}, column {event.start_mark.column + 1}: {message}"
+    )
 
 
 def _scalar(text: str, tag: str, style: str) -> Value:

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING
 from berm.diagnostics import SourceFile, error
 from berm.hcl.ast import Body
 from berm.hcl.parser import parse_file
+from berm.lang.regular_files import open_regular
 from berm.model.declarations import Module
 from berm.model.host import Host
 
@@ -58,13 +59,14 @@ class Files:
 
         return load_other(path, names, is_root=path == ".", host=self._host(), files=self) if self._host else None
 
-    def read(self, name: str) -> SourceFile:
+    def read(self, name: str, *, may_be_pipe: bool = False) -> SourceFile:
+        """Only a file that the command line names may be a pipe, as in `-var-file=<(decrypt secrets)`."""
         if self._saved is not None:
             if name not in self._saved:
                 raise error("Failed to read file", f"{name} is not in the saved plan. Plan again.")
             return self._saved[name]
         try:
-            with open(self._root / name, "rb") as file:
+            with open(self._root / name, "rb") if may_be_pipe else open_regular(self._root / name) as file:
                 content = file.read(MAX_FILE_BYTES + 1)
         except OSError as cause:
             raise error("Failed to read file", f"{name} cannot be read: {cause.strerror}.") from cause

@@ -69,7 +69,7 @@ def collect_variables(
         elif kind == "var":
             collector.add_option(argument)
         else:
-            collector.add_file(argument)
+            collector.add_file(argument, may_be_pipe=True)
     collector.warn_of_undeclared()
     for name, given in collector.given.items():
         with problems.collecting():
@@ -116,11 +116,11 @@ class _Collector:
         else:
             self.given[name] = _Text(text, f"-var {name}")
 
-    def add_file(self, name: str) -> None:
+    def add_file(self, name: str, may_be_pipe: bool = False) -> None:
         problems = Diagnostics()
         attributes: Mapping[str, Attribute] = {}
         with problems.collecting():
-            source = self.files.read(name)
+            source = self.files.read(name, may_be_pipe=may_be_pipe)
             if self._variable_file and (values := self._variable_file(source)) is not None:
                 self._add_values(name, values)
                 return
