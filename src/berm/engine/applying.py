@@ -10,21 +10,19 @@ from msgspec.structs import replace
 
 from berm.diagnostics import BermError, error
 from berm.engine.conditions import Conditions
-from berm.engine.context import Context
 from berm.engine.contract import departures
 from berm.engine.data_sources import read_data
 from berm.engine.expansion import Instances, collection, invalid
 from berm.engine.instances import Instance, Live, display_id, live_object, provider_fault, report, stored_value
-from berm.engine.knowledge.facts import Knowledge
 from berm.engine.lookups import Lookups
 from berm.engine.nodes import Node, Provisioning, Repeat, ResourceNode, TriggerNode
 from berm.engine.operations import Call, Operations, deletion, planned_object
 from berm.engine.parts import check_parts
-from berm.engine.pool import Pool
 from berm.engine.program import Program, upstream
 from berm.engine.provisioning import provision
 from berm.engine.refresh import schema_for
 from berm.engine.removals import removal_for
+from berm.engine.runtime import Runtime
 from berm.engine.scheduler import Job
 from berm.engine.scopes import Scope
 from berm.engine.secrets import NewSecrets
@@ -38,7 +36,6 @@ from berm.model.events import StepOutput
 from berm.model.plans import Change, Invocation, Plan
 from berm.model.providers import Provider, Remote
 from berm.model.runs import Counts, Effect
-from berm.model.schemas import Schemas
 from berm.model.state import StoredObject
 from berm.values.core import SENSITIVE, BadValue, Value, is_wholly_known, traits
 from berm.values.equality import same
@@ -71,29 +68,24 @@ class Applying(Walk):
 
     def __init__(
         self,
-        program: Program,
-        schemas: Schemas,
-        context: Context,
-        pool: Pool,
+        runtime: Runtime,
         variables: Mapping[str, Value],
-        *,
         plan: Plan,
-        knowledge: Knowledge,
         effects: Mapping[Address, Effect],
         guard: NewSecrets | None,
     ) -> None:
-        super().__init__(program, schemas, context, pool, variables, plan.timestamp)
+        super().__init__(runtime, variables, plan.timestamp)
         self.conditions = Conditions(plan.checks)
         self.counts = Counts()
         self.operations: Operations
         self._plan = plan
-        self._knowledge = knowledge
+        self._knowledge = runtime.knowledge
         self._effects = effects
         self._guard = guard
-        self._created_first = _created_first(program, plan)
+        self._created_first = _created_first(self.program, plan)
         self._twins = Twins(self.problems)
-        self._stops_at_first_error = context.settings.rollback and plan.options.mode == "normal"
-        self._lookups = Lookups(schemas, context.directory)
+        self._stops_at_first_error = self.context.settings.rollback and plan.options.mode == "normal"
+        self._lookups = Lookups(self.schemas, self.context.directory)
         self._expansions: dict[tuple[Node, ModuleInstance], Instances] = {}
         self._changes = {change.address: change for change in plan.changes}
         self._existing: dict[tuple[ModuleInstance, str], list[Address]] = {}

@@ -8,10 +8,12 @@ from berm.diagnostics import Diagnostics
 from berm.engine.context import Context
 from berm.engine.expansion import Instances
 from berm.engine.instances import stored_value
+from berm.engine.knowledge.facts import Knowledge
 from berm.engine.linking import Linker
 from berm.engine.nodes import Node, ProviderNode, Repeat, ResourceNode, VariableNode
 from berm.engine.pool import Pool
 from berm.engine.program import Program
+from berm.engine.runtime import Runtime
 from berm.engine.scheduler import Action, Skip
 from berm.engine.scopes import Scope
 from berm.engine.walk import Walk
@@ -37,7 +39,7 @@ class Console(Walk):
         *,
         state: State,
     ) -> None:
-        super().__init__(program, schemas, context, pool, variables, timestamp)
+        super().__init__(Runtime(program, schemas, context, pool, Knowledge(context.settings)), variables, timestamp)
         self._state = state
         self._unfinished: set[Node] = set()
 

@@ -16,7 +16,6 @@ from berm.engine.execution import Execution, is_to_be_undone, now
 from berm.engine.history import run_to_undo, save_run
 from berm.engine.imports import find_object, not_found
 from berm.engine.knowledge.facts import Knowledge
-from berm.engine.lookups import Lookups
 from berm.engine.moves import statements
 from berm.engine.nodes import Node
 from berm.engine.planner import make_plan
@@ -32,6 +31,7 @@ from berm.engine.recovery import (
     settle_by_reading,
 )
 from berm.engine.refresh import schema_for
+from berm.engine.runtime import Runtime
 from berm.engine.secrets import NewSecrets
 from berm.engine.steps import build_tasks
 from berm.engine.undo.decisions import Decisions
@@ -59,6 +59,8 @@ class Engine:
         self._knowledge = Knowledge(context.settings)
         self._schemas: dict[ProviderSource, ProviderSchema] = {}
         self._program: Program | None = None
+        self._stored: set[ProviderAddress] = set()
+        """The providers that states have named, and that the program was built for."""
         self._watcher: Callable[[], object] | None = None
 
     async def schemas(self, state: State | None = None) -> Schemas:
@@ -67,10 +69,10 @@ class Engine:
 
     async def validate(self, variables: Mapping[str, Value] = {}) -> list[Diagnostic]:
         try:
-            program = await self._prepare(())
+            runtime = await self._prepare(())
         except BermError as cause:
             return list(cause.diagnostics)
-        walk = Validation(program, self._schemas, self._context, self._pool, variables, None)
+        program, walk = runtime.program, Validation(runtime, variables, None)
         statements(program, walk.problems)
         await walk.visit(program.nodes)
         for lint in filter(None, (each.module.lint for each in self._configuration.walk())):
@@ -82,9 +84,8 @@ class Engine:
         """What the modules of other formats render to. Warnings go to `problems`."""
         from berm.engine.rendering import Rendering
 
-        program = await self._prepare(())
-        walk = Rendering(program, self._schemas, self._context, self._pool, variables, now())
-        await walk.visit(program.nodes)
+        walk = Rendering(await self._prepare(()), variables, now())
+        await walk.visit(walk.program.nodes)
         Diagnostics(dict.fromkeys(walk.problems)).raise_errors()
         problems += walk.problems
         shown = [(walk.scope_at[module].config.module.show, found) for module, found in walk.rendered.items()]
@@ -102,7 +103,7 @@ class Engine:
         settle_claims(plan, self._knowledge)
         plan.diagnostics += [*notes, *doubt_diagnostics(plan.prior, "warning")]
         if not plan.errored:
-            forecast(planning.program, self._schemas, self._knowledge, plan)
+            forecast(planning.runtime, plan)
             if options.mode == "normal" and any(
                 each.action == "delete" or each.action in REPLACEMENTS for each in plan.changes
             ):
@@ -130,10 +131,10 @@ class Engine:
         if missing := [name for name in plan.apply_time_variables if name not in ephemeral_variables]:
             detail = f"Ephemeral variables are not saved in a plan. Set these again: {', '.join(missing)}."
             raise error("No value for required variable", detail)
-        program = await self._prepare({*_providers_of(plan.prior), *(each.provider for each in plan.changes)})
+        runtime = await self._prepare({*_providers_of(plan.prior), *(each.provider for each in plan.changes)})
         guard = self.new_secrets(plan.base) if refuse_secrets else None
         variables = {**ephemeral_variables, **plan.variables}
-        return await self._execution(program, store).apply(plan, variables, guard, continues)
+        return await Execution(runtime, store).apply(plan, variables, guard, continues)
 
     async def abandon(
         self, state: State, store: Store, variables: Mapping[str, Value], run_id: str, cause: Sequence[Diagnostic]
@@ -167,7 +168,7 @@ class Engine:
         calling = [step for step in plan.steps if step.how not in ("leave", "restore")]
         owners = {stored.provider for step in calling for stored in (step.current, step.effect.before) if stored}
         async with self._connected(plan.base, variables, owners) as walk:
-            return await self._execution(walk.program, store).roll_back(plan)
+            return await Execution(walk.runtime, store).roll_back(plan)
 
     async def recover(
         self, state: State, variables: Mapping[str, Value], address: Address, import_id: str | None
@@ -191,8 +192,7 @@ class Engine:
         return result
 
     async def import_object(self, state: State, variables: Mapping[str, Value], address: Address, id: str) -> State:
-        program = await self._prepare(_providers_of(state))
-        node = program.resources.get(address.declaration)
+        node = (await self.program(state)).resources.get(address.declaration)
         if node is None or node.mode != "managed":
             detail = f"The configuration has no managed resource {address.declaration}. Add its block before importing."
             raise error("Configuration for import target does not exist", detail)
@@ -223,16 +223,16 @@ class Engine:
     async def evaluator(self, state: State, variables: Mapping[str, Value]) -> Callable[[Expression], Value]:
         from berm.engine.console import Console
 
-        program = await self._prepare(_providers_of(state))
+        program = await self.program(state)
         console = Console(program, self._schemas, self._context, self._pool, variables, now(), state=state)
         await console.load()
         return console.evaluate
 
     async def graph(self) -> dict[str, list[str]]:
-        return (await self._prepare(())).edges()
+        return (await self.program()).edges()
 
     async def program(self, state: State | None = None) -> Program:
-        return await self._prepare(_providers_of(state))
+        return (await self._prepare(_providers_of(state))).program
 
     async def watches(self, state: State) -> list[Watch]:
         """From those providers of the last plan or apply that can watch their objects."""
@@ -251,10 +251,9 @@ class Engine:
 
     async def _settle(self, state: State, variables: Mapping[str, Value]) -> list[Diagnostic]:
         """Changes `state` by what the providers can tell of its doubts."""
-        async with self._connected(state, variables, doubted_providers(state)):
-            await settle_by_reading(state, self._schemas, self._pool, state.take)
-            lookups = Lookups(self._schemas, self._context.directory)
-            return await adopt_proven(state, self._schemas, self._pool, self._knowledge, lookups)
+        async with self._connected(state, variables, doubted_providers(state)) as walk:
+            await settle_by_reading(walk.runtime, state, state.take)
+            return await adopt_proven(walk.runtime, state)
 
     async def _load_schemas(self, stored: Iterable[ProviderAddress]) -> None:
         required = {
@@ -270,18 +269,17 @@ class Engine:
         await asyncio.gather(*map(load, missing))
         problems.raise_errors()
 
-    async def _prepare(self, stored: Iterable[ProviderAddress]) -> Program:
+    async def _prepare(self, stored: Iterable[ProviderAddress]) -> Runtime:
         """Ready for another walk."""
-        stored = set(stored)
-        implicit = {each.unkeyed for each in stored if not each.module and not each.alias}
-        if self._program is None or not implicit <= self._program.providers.keys():
-            await self._load_schemas(stored)
-            self._program = build_program(self._configuration, self._schemas, self._context, stored)
-        await self._load_schemas(stored)
+        fresh = {each.unkeyed for each in stored} - self._stored
+        await self._load_schemas(fresh)
+        if self._program is None or not fresh <= self._program.providers.keys():
+            self._program = build_program(self._configuration, self._schemas, self._context, self._stored | fresh)
+        self._stored |= fresh
         self._pool.begin_walk()
         if self._watcher is None:
             self._watch_for_interrupts()
-        return self._program
+        return Runtime(self._program, self._schemas, self._context, self._pool, self._knowledge)
 
     def _watch_for_interrupts(self) -> None:
         loop, interrupt = asyncio.get_running_loop(), self._context.interrupt
@@ -293,16 +291,11 @@ class Engine:
         self._watcher = on_interrupt
         interrupt.watchers.append(on_interrupt)
 
-    def _execution(self, program: Program, store: Store) -> Execution:
-        return Execution(program, self._schemas, self._context, self._pool, self._knowledge, store)
-
     async def _planning(
         self, state: State, variables: Mapping[str, Value], options: PlanOptions, more: Iterable[ProviderAddress] = ()
     ) -> Planning:
-        program = await self._prepare({*_providers_of(state), *more})
-        return Planning(
-            program, self._schemas, self._context, self._pool, variables, now(), state=state, options=options
-        )
+        runtime = await self._prepare({*_providers_of(state), *more})
+        return Planning(runtime, variables, now(), state, options)
 
     @asynccontextmanager
     async def _walked(

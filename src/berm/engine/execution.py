@@ -9,14 +9,11 @@ from collections.abc import Iterable, Mapping
 from berm.diagnostics import BermError, Diagnostics
 from berm.engine.applying import Applying
 from berm.engine.conditions import as_warnings, stored_form
-from berm.engine.context import Context
 from berm.engine.history import decode_outputs, encode_outputs, load_run, save_run
-from berm.engine.knowledge.facts import Knowledge
 from berm.engine.operations import Operations
 from berm.engine.planner import INTERRUPTED
-from berm.engine.pool import Pool
-from berm.engine.program import Program
 from berm.engine.recovery import doubt_diagnostics, settle_by_reading
+from berm.engine.runtime import Runtime
 from berm.engine.secrets import NewSecrets
 from berm.engine.steps import build_tasks
 from berm.engine.undo.by_values import substituted
@@ -27,7 +24,6 @@ from berm.engine.undo.rollback import Rollback
 from berm.model.events import ApplyStarted
 from berm.model.plans import REPLACEMENTS, Plan
 from berm.model.runs import Applied, Counts, Effect, Move, RollbackPlan, Run, Undone
-from berm.model.schemas import Schemas
 from berm.model.settings import Settings
 from berm.model.state import Recording, State, Store, StoredOutput
 from berm.values.core import Value, is_null, is_wholly_known
@@ -43,14 +39,10 @@ def is_to_be_undone(run: Run, state: State, settings: Settings) -> bool:
 
 
 class Execution:
-    def __init__(
-        self, program: Program, schemas: Schemas, context: Context, pool: Pool, knowledge: Knowledge, store: Store
-    ) -> None:
-        self._program = program
-        self._schemas = schemas
-        self._context = context
-        self._pool = pool
-        self._knowledge = knowledge
+    def __init__(self, runtime: Runtime, store: Store) -> None:
+        self._runtime = runtime
+        self._program = runtime.program
+        self._context = runtime.context
         self._store = store
 
     async def apply(
@@ -58,22 +50,12 @@ class Execution:
     ) -> Applied:
         if doubts := doubt_diagnostics(plan.prior, "error"):
             raise BermError(*doubts)
-        effects = planned_effects(self._program, self._schemas, plan)
-        walk = Applying(
-            self._program,
-            self._schemas,
-            self._context,
-            self._pool,
-            variables,
-            plan=plan,
-            knowledge=self._knowledge,
-            effects=effects,
-            guard=guard,
-        )
+        effects = planned_effects(self._runtime, plan)
+        walk = Applying(self._runtime, variables, plan, effects, guard)
         tasks, problems = build_tasks(self._program, plan, walk), walk.problems
         earlier = await asyncio.to_thread(load_run, self._store, continues) if continues else None
         recording = await self._store.begin(plan.prior)
-        operations = walk.operations = Operations(self._context, self._pool, self._knowledge, recording)
+        operations = walk.operations = Operations(self._runtime, recording)
         run = earlier or Run(
             id=recording.id,
             started=now(),
@@ -104,10 +86,10 @@ class Execution:
             if not operations.journal_failed and is_to_be_undone(run, recording.state, self._context.settings):
                 with problems.collecting():
                     await self._save(run)
-                    self._pool.resume_earlier_walk()
-                    await settle_by_reading(recording.state, self._schemas, self._pool, recording.record)
-                    steps_back = Decisions(run, recording.state, self._knowledge).steps()
-                    rollback = self._rollback(operations)
+                    self._runtime.pool.resume_earlier_walk()
+                    await settle_by_reading(self._runtime, recording.state, recording.record)
+                    steps_back = Decisions(run, recording.state, self._runtime.knowledge).steps()
+                    rollback = Rollback(self._runtime, operations)
                     undone = await rollback.run(run, steps_back)
                     _record_undone(run, undone, recording.state, rollback.new_ids)
             if undone is None:
@@ -129,7 +111,7 @@ class Execution:
         problems, target = Diagnostics(), plan.run
         await self._save(target)  # Beginning drops doubts that were the only record of how far it got.
         recording = await self._store.begin(plan.base)
-        rollback = self._rollback(Operations(self._context, self._pool, self._knowledge, recording))
+        rollback = Rollback(self._runtime, Operations(self._runtime, recording))
         run = Run(id=recording.id, started=now(), kind="rollback", counts=rollback.counts, undoes=target.id)
         try:
             undone = await rollback.run(target, plan.steps)
@@ -145,9 +127,6 @@ class Execution:
         return Applied(
             state=recording.state, counts=rollback.counts, diagnostics=problems, run_id=run.id, rollback=undone
         )
-
-    def _rollback(self, operations: Operations) -> Rollback:
-        return Rollback(self._context, self._schemas, self._pool, self._knowledge, operations)
 
     async def _save(self, run: Run) -> None:
         await asyncio.to_thread(save_run, self._store, run)

@@ -12,13 +12,11 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from berm.diagnostics import BermError, Diagnostic, Diagnostics
-from berm.engine.context import Context
 from berm.engine.contract import departures, unknowns_as_null, with_empty_blocks
 from berm.engine.instances import Live, live_object, masked, provider_fault
-from berm.engine.knowledge.facts import Knowledge
-from berm.engine.pool import Pool
 from berm.engine.proposal import without_write_only
 from berm.engine.refresh import read_live
+from berm.engine.runtime import Runtime
 from berm.model.addresses import Address
 from berm.model.events import Notice, Operation, StepFinished, StepStarted, StepWaiting
 from berm.model.providers import Provider, ProviderLost, Remote, Reply
@@ -78,12 +76,12 @@ class JournalFailed(BermError):
 
 
 class Operations:
-    def __init__(self, context: Context, pool: Pool, knowledge: Knowledge, recording: Recording) -> None:
+    def __init__(self, runtime: Runtime, recording: Recording) -> None:
         self.recording = recording
         self.journal_failed = False
-        self._context = context
-        self._pool = pool
-        self._knowledge = knowledge
+        self._context = runtime.context
+        self._pool = runtime.pool
+        self._knowledge = runtime.knowledge
         self._calls = 0
         self._running: dict[Address, tuple[Operation, float, Provider | None]] = {}
         self._ticker: asyncio.TimerHandle | None = None

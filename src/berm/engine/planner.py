@@ -114,7 +114,7 @@ def _invoked(planning: Planning) -> Iterator[tuple[str, Job]]:
 async def _validate_unevaluated(planning: Planning) -> None:
     """Planning evaluates neither provisioners nor a block with no instances, but a mistake there is an error."""
     if planning.unevaluated:
-        validation = Validation(planning.program, planning.schemas, planning.context, planning.pool, {}, None)
+        validation = Validation(planning.runtime, {}, None)
         await validation.only(planning.unevaluated)
         planning.problems += validation.problems
 

@@ -10,7 +10,6 @@ from msgspec.structs import replace
 
 from berm.diagnostics import BermError, Diagnostic, Span, error
 from berm.engine.conditions import ASSERTION_FAILED, as_warnings, has_conditions
-from berm.engine.context import Context
 from berm.engine.data_sources import awaited_resources, read_data
 from berm.engine.expansion import Instances, invalid
 from berm.engine.imports import find_object, not_found, requested_imports
@@ -18,11 +17,10 @@ from berm.engine.instances import Instance, Live, stored_value, with_marks
 from berm.engine.moves import apply_moves, statements
 from berm.engine.nodes import Node, Repeat, ResourceNode, TriggerNode
 from berm.engine.pointers import replacement_is_triggered, triggered_actions
-from berm.engine.pool import Pool
-from berm.engine.program import Program
 from berm.engine.proposal import proposed_new, without_write_only
 from berm.engine.refresh import Refresher
 from berm.engine.removals import Removals
+from berm.engine.runtime import Runtime
 from berm.engine.scheduler import Job, Skip
 from berm.engine.scopes import Scope
 from berm.engine.targeting import Selection
@@ -35,7 +33,6 @@ from berm.model.addresses import Address, InstanceKey, ModuleInstance, ProviderA
 from berm.model.events import StepStarted
 from berm.model.plans import REPLACEMENTS, Change, Deferral, Importing, Invocation, PlanOptions
 from berm.model.providers import Provider
-from berm.model.schemas import Schemas
 from berm.model.state import State
 from berm.values.core import ANY_UNKNOWN, EPHEMERAL, Value, is_wholly_known
 from berm.values.marks import bare, mark, marked_paths
@@ -43,18 +40,10 @@ from berm.values.marks import bare, mark, marked_paths
 
 class Planning(Walk):
     def __init__(
-        self,
-        program: Program,
-        schemas: Schemas,
-        context: Context,
-        pool: Pool,
-        variables: Mapping[str, Value],
-        timestamp: str,
-        *,
-        state: State,
-        options: PlanOptions,
+        self, runtime: Runtime, variables: Mapping[str, Value], timestamp: str, state: State, options: PlanOptions
     ) -> None:
-        super().__init__(program, schemas, context, pool, variables, timestamp)
+        super().__init__(runtime, variables, timestamp)
+        program = self.program
         self.options = options
         self.timestamp = timestamp
         self.prior = state.copy()
@@ -62,7 +51,7 @@ class Planning(Walk):
         self.problems.raise_errors()
         self.moved_from = apply_moves(program, self.move_statements, self.prior.objects, self.problems)
         self.selection = Selection(program, options, self.prior.objects)
-        self.refresher = Refresher(self.prior.objects, self.moved_from, schemas, pool, self.problems, context.listener)
+        self.refresher = Refresher(self.prior.objects, self.moved_from, runtime, self.problems)
         self.removals = Removals(self)
         self._twins = Twins(self.problems)
         self.changes: dict[Address, Change] = {}

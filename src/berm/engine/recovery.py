@@ -10,10 +10,9 @@ from msgspec.structs import replace
 from berm.diagnostics import BermError, Diagnostic, Diagnostics, warning
 from berm.engine.applying import new_deposed_key
 from berm.engine.instances import Live, decoded, live_object
-from berm.engine.knowledge.facts import Knowledge
 from berm.engine.lookups import Lookups
-from berm.engine.pool import Pool
 from berm.engine.refresh import read_live, schema_for, upgraded
+from berm.engine.runtime import Runtime
 from berm.engine.scheduler import Skip
 from berm.engine.undo.rules import attributes_of, fingerprint
 from berm.lang.explain import describe
@@ -33,30 +32,30 @@ def doubted_providers(state: State) -> set[ProviderAddress]:
     return {stored.provider for each in state.doubts.values() if (stored := each.planned or each.before)}
 
 
-async def settle_by_reading(state: State, schemas: Schemas, pool: Pool, record: Callable[[Outcome], None]) -> None:
+async def settle_by_reading(runtime: Runtime, state: State, record: Callable[[Outcome], None]) -> None:
     """Settles the updates and deletes that are in doubt. One whose object cannot be read stays so."""
     for intent in list(state.doubts.values()):
         address, stored = intent.address, state.objects.get(intent.address)
         if intent.action == "create" or stored is None:
             continue
         with suppress(BermError, Skip):
-            provider, schema = await pool.configured(stored.provider), schema_for(schemas, stored.provider, address)
+            provider = await runtime.pool.configured(stored.provider)
+            schema = schema_for(runtime.schemas, stored.provider, address)
             last = await upgraded(provider, schema, address.type, stored, Diagnostics())
             live = await read_live(provider, schema, address.type, last, None, Diagnostics())
             record(Outcome(((address, live.stored if live else None),), intent.id))
 
 
-async def adopt_proven(
-    state: State, schemas: Schemas, pool: Pool, knowledge: Knowledge, lookups: Lookups
-) -> list[Diagnostic]:
+async def adopt_proven(runtime: Runtime, state: State) -> list[Diagnostic]:
     """A matching name alone may be someone else's: the object must also have been absent just before the create."""
-    notes = []
+    schemas, pool, notes = runtime.schemas, runtime.pool, []
+    lookups = Lookups(schemas, runtime.context.directory)
     for intent in doubtful_creates(state):
         if not intent.absent_before or intent.planned is None:
             continue
         owner, address = intent.planned.provider, intent.address
         try:
-            schema, facts = schema_for(schemas, owner, address), knowledge.of(owner.source, address.type)
+            schema, facts = schema_for(schemas, owner, address), runtime.knowledge.of(owner.source, address.type)
             planned = decoded(schema, intent.planned).remote.value
             seen = await lookups.look(await pool.configured(owner), owner, schema, address.type, facts, planned)
         except (BermError, BadValue, Skip):

@@ -15,10 +15,10 @@ from berm.diagnostics import BermError, Diagnostics, error
 from berm.engine.contract import with_empty_blocks
 from berm.engine.instances import Live, display_id, live_object, report
 from berm.engine.parts import shown_parts
-from berm.engine.pool import Pool
+from berm.engine.runtime import Runtime
 from berm.engine.scheduler import Skip
 from berm.model.addresses import Address, ProviderAddress
-from berm.model.events import Listener, StepFinished, StepStarted
+from berm.model.events import StepFinished, StepStarted
 from berm.model.plans import Change, Part, Unchecked
 from berm.model.providers import Provider, Remote, Reply
 from berm.model.schemas import ResourceSchema, Schemas
@@ -91,10 +91,8 @@ class Refresher:
         self,
         objects: dict[Address, StoredObject],
         moved_from: Mapping[Address, Address],
-        schemas: Schemas,
-        pool: Pool,
+        runtime: Runtime,
         problems: Diagnostics,
-        listener: Listener,
     ) -> None:
         """Keeps `objects` up to date with what it finds."""
         self.drift: list[Change] = []
@@ -102,10 +100,10 @@ class Refresher:
         self.was_read: set[Address] = set()
         self._objects = objects
         self._moved_from = moved_from
-        self._schemas = schemas
-        self._pool = pool
+        self._schemas = runtime.schemas
+        self._pool = runtime.pool
         self._problems = problems
-        self._listener = listener
+        self._listener = runtime.context.listener
         self._found: dict[Address, Live | None] = {}
         self._running: dict[Address, asyncio.Event | None] = {}
         self._failed: set[Address] = set()

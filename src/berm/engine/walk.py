@@ -9,7 +9,6 @@ from typing import Any
 from berm.diagnostics import BermError, Diagnostic, Diagnostics, error
 from berm.engine.building import variable_marks
 from berm.engine.conditions import ASSERTION_FAILED, Conditions, as_warnings
-from berm.engine.context import Context
 from berm.engine.ephemerals import Ephemerals
 from berm.engine.expansion import MAX_INSTANCES, Instances, collection, expand
 from berm.engine.instances import Instance, report
@@ -26,8 +25,7 @@ from berm.engine.nodes import (
     TriggerNode,
     VariableNode,
 )
-from berm.engine.pool import Pool
-from berm.engine.program import Program
+from berm.engine.runtime import Runtime
 from berm.engine.scheduler import Action, Job, Scheduler, Task
 from berm.engine.scopes import Scope
 from berm.lang.compiler import make_host
@@ -35,7 +33,6 @@ from berm.lang.frames import Frame
 from berm.model.addresses import Address, InstanceKey, ModuleInstance, ModulePath, ProviderAddress, in_module
 from berm.model.declarations import Configuration
 from berm.model.providers import Provider
-from berm.model.schemas import Schemas
 from berm.values.convert import convert
 from berm.values.core import ANY_UNKNOWN, EPHEMERAL, SENSITIVE, BadValue, Value, is_null, traits
 from berm.values.marks import bare, mark
@@ -45,19 +42,12 @@ from berm.values.types import STRING
 class Walk:
     applying = False
 
-    def __init__(
-        self,
-        program: Program,
-        schemas: Schemas,
-        context: Context,
-        pool: Pool,
-        variables: Mapping[str, Value],
-        timestamp: str | None,
-    ) -> None:
-        self.program = program
-        self.schemas = schemas
-        self.context = context
-        self.pool = pool
+    def __init__(self, runtime: Runtime, variables: Mapping[str, Value], timestamp: str | None) -> None:
+        self.runtime = runtime
+        self.program = program = runtime.program
+        self.schemas = runtime.schemas
+        self.context = context = runtime.context
+        self.pool = runtime.pool
         self.problems = Diagnostics()
         self.conditions = Conditions()
         self.ephemerals = Ephemerals(self.problems, context.listener)

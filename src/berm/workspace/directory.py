@@ -75,6 +75,9 @@ class Directory:
         taken, self.warnings = self.warnings, Diagnostics()
         return taken
 
+    def with_warnings(self, diagnostics: Sequence[Diagnostic]) -> list[Diagnostic]:
+        return list(dict.fromkeys([*self.take_warnings(), *diagnostics]))
+
     @cached_property
     def settings(self) -> Settings:
         return load_settings(self.root, self.environment, self.options.settings)

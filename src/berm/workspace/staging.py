@@ -17,6 +17,7 @@ from berm.model.state import State
 from berm.runbook.stage import Request
 from berm.values.core import Value
 from berm.workspace import secrecy
+from berm.workspace.applying import apply_admitted
 
 if TYPE_CHECKING:
     from berm.workspace.workspace import Workspace
@@ -86,7 +87,7 @@ class WorkspaceStage:
 
     def apply(self, request: Request, plan: Plan, continues: str) -> Applied:
         with self._staged(request):
-            return self._workspace.apply_admitted(plan, continues)
+            return apply_admitted(self._workspace, plan, continues)
 
     def converge(self, request: Request, admit: Callable[[Plan], bool]) -> Applied:
         with self._staged(request):

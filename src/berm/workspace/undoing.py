@@ -5,11 +5,12 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import TYPE_CHECKING
 
-from berm.diagnostics import BermError, Diagnostic
+from berm.diagnostics import Diagnostic
 from berm.model.addresses import Address
 from berm.model.runs import Applied, RollbackPlan, Run
 from berm.model.state import State
 from berm.workspace import approval
+from berm.workspace.applying import rewrite_state
 
 if TYPE_CHECKING:
     from berm.workspace.workspace import Workspace
@@ -44,17 +45,6 @@ def roll_back(
         return reported(applied)
 
 
-def abandon(workspace: Workspace, run_id: str, failure: BermError) -> Applied:
-    """After a later round of an apply could not begin."""
-    runner, store, variables = workspace.runner, workspace.storage.store, workspace.directory.variables
-    try:
-        return runner.run(
-            runner.engine.abandon(workspace.engine_state(), store, variables, run_id, failure.diagnostics)
-        )
-    except BermError as further:
-        raise BermError(*dict.fromkeys((*failure.diagnostics, *further.diagnostics))) from None
-
-
 def doubts(workspace: Workspace) -> list[Diagnostic]:
     from berm.engine.recovery import doubt_diagnostics
 
@@ -64,6 +54,6 @@ def doubts(workspace: Workspace) -> list[Diagnostic]:
 def recover(workspace: Workspace, address: Address, import_id: str | None) -> State:
     runner = workspace.runner
     variables = {} if import_id is None else workspace.directory.ask_for_variables()
-    return workspace.rewrite_state(
-        "recover", lambda state: runner.run(runner.engine.recover(state, variables, address, import_id))
+    return rewrite_state(
+        workspace, "recover", lambda state: runner.run(runner.engine.recover(state, variables, address, import_id))
     )

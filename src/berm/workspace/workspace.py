@@ -11,20 +11,16 @@ from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
-from msgspec.structs import replace
-
 from berm.diagnostics import BermError, Diagnostic, error
 from berm.engine.context import Interrupt
 from berm.model.addresses import Address, ProviderSource, Target
 from berm.model.declarations import Configuration
 from berm.model.plans import Plan, PlanOptions
 from berm.model.state import State
-from berm.workspace import approval, secrecy, undoing
-from berm.workspace.approval import Declined
+from berm.workspace import applying, planning, secrecy, undoing
 from berm.workspace.directory import Directory, Frozen
 from berm.workspace.named_files import read_named
 from berm.workspace.options import InitOptions, Interface, Options
-from berm.workspace.policies import objections
 from berm.workspace.storage import Storage, rename_providers, state_providers
 
 if TYPE_CHECKING:
@@ -34,7 +30,6 @@ if TYPE_CHECKING:
     from berm.model.runs import Applied, RollbackPlan, Run
     from berm.model.schemas import Schemas
     from berm.providers.plugin.launch import Launcher
-    from berm.runbook.conductor import Conductor
     from berm.values.core import Value
     from berm.workspace.names import Names
     from berm.workspace.runner import Runner
@@ -42,7 +37,6 @@ if TYPE_CHECKING:
     from berm.workspace.state_editor import StateEditor
 
 PathLike = str | os.PathLike[str]
-_PLANNING = "OperationTypePlan"
 
 
 class Workspace:
@@ -89,6 +83,10 @@ class Workspace:
         if is_running:
             self._interrupt.request()
         return is_running
+
+    @property
+    def is_interrupted(self) -> bool:
+        return bool(self._interrupt.count)
 
     @property
     def directory(self) -> Directory:
@@ -168,9 +166,9 @@ class Workspace:
             runner = self.runner
             variables = self.directory.variables if self.directory.module.show else {}
             found = runner.run(runner.engine.validate(variables))
-            return self._with_warnings([*found, *(runner.run(runner.validate_tests()) if tests else ())])
+            return self.directory.with_warnings([*found, *(runner.run(runner.validate_tests()) if tests else ())])
         except BermError as failure:
-            return self._with_warnings(failure.diagnostics)
+            return self.directory.with_warnings(failure.diagnostics)
 
     def synth(self) -> str:
         """What the modules that are not Terraform's render to. Warnings are in `directory.take_warnings()`."""
@@ -185,42 +183,15 @@ class Workspace:
 
     def plan(self, options: PlanOptions | None = None) -> Plan:
         """A plan that met errors on its way is still returned, with `errored` set."""
-        options = options or PlanOptions()
-        if options.mode == "normal" and not (options.run or self.is_staged):
-            self.directory.require_configuration()
-        if conductor := self._conductor():
-            self.directory.ask_for_variables()
-            with self.storage.locked(_PLANNING):
-                return self._finished(conductor.plan(options))
-        if options.run:
-            detail = "This directory has neither berm.plans.yaml nor operator.yaml. Change to the right one."
-            raise error("No day-2 plans", detail)
-        store = self.storage.store
-        runner = self.runner
-        variables = self.directory.ask_for_variables()
-        with self.storage.locked(_PLANNING):
-            state = rename_providers(store.read(), self.directory.requirements)
-            return self._finished(runner.run(runner.engine.plan(state, variables, options)))
-
-    def _finished(self, plan: Plan) -> Plan:
-        objected = [] if plan.errored else objections(self.directory, plan)
-        plan.diagnostics = self._with_warnings([*plan.diagnostics, *objected])
-        return plan
+        return planning.plan(self, options or PlanOptions())
 
     def apply(self, plan: Plan) -> Applied:
         """Apply a plan made earlier, by `plan` or `load_plan`, unless the state has changed since."""
-        approval.check_complete(plan)
-        if self._saved and self._saved.plan is plan:
+        if self._saved and self._saved.plan is plan and not plan.errored:
             from berm.workspace.saved_plan import check_belongs
 
             check_belongs(self._saved, self.storage)
-        if objected := objections(self.directory, plan):
-            raise BermError(*objected)
-        approval.check_unattended(plan, self.directory.settings)
-        self.directory.ask_for_variables(plan.apply_time_variables)
-        with self.storage.applying() as reported:
-            approval.check_current(plan, self.engine_state())
-            return reported(self.apply_admitted(plan))
+        return applying.apply_earlier(self, plan)
 
     def plan_and_apply(
         self,
@@ -234,37 +205,7 @@ class Workspace:
         Each plan goes to `show`, and then, if it has changes, to `approve`. Without that, nobody is watching, and the
         rule on data loss holds. The rounds are one apply: if any fails, all are rolled back.
         """
-        options = options or PlanOptions()
-        run_id, diagnostics = "", list[Diagnostic]()
-        last_deferred: set[str] = set()
-        with self.storage.applying() as reported:
-            while True:
-                try:
-                    plan = self.plan(options)
-                    show(plan)
-                    deferred = {deferral.address for deferral in plan.deferred}
-                    self._admit(plan, approve, is_stuck=bool(deferred) and deferred == last_deferred)
-                    applied = self.apply_admitted(plan, run_id)
-                except BermError as failure:
-                    if not run_id or isinstance(failure, Declined):
-                        raise
-                    applied = undoing.abandon(self, run_id, failure)
-                run_id, diagnostics = applied.run_id, diagnostics + applied.diagnostics
-                if applied.failed or not deferred:
-                    return reported(replace(applied, diagnostics=diagnostics))
-                planned = {change.address for change in plan.changes}
-                remaining = tuple(address for address in options.replace if address not in planned)
-                options, last_deferred = replace(options, replace=remaining), deferred
-
-    def _admit(self, plan: Plan, approve: Callable[[Plan], bool] | None, is_stuck: bool) -> None:
-        if plan.errored:
-            raise BermError(*plan.diagnostics)
-        if is_stuck:
-            raise _never_known(plan)
-        if approve is None:
-            approval.check_unattended(plan, self.directory.settings)
-        elif plan.has_changes and not approve(plan):
-            raise Declined(Diagnostic("Not approved", "This plan was not applied."))
+        return applying.converge(self, options or PlanOptions(), show, approve)
 
     def secrets_warnings(self, plan: Plan) -> list[Diagnostic]:
         """Whether the rule on secrets will hold up the apply of a plan that was just made."""
@@ -306,19 +247,9 @@ class Workspace:
         self.directory.require_configuration()
         runner = self.runner
         variables = self.directory.ask_for_variables()
-        return self.rewrite_state(
-            "import", lambda state: runner.run(runner.engine.import_object(state, variables, address, import_id))
+        return applying.rewrite_state(
+            self, "import", lambda state: runner.run(runner.engine.import_object(state, variables, address, import_id))
         )
-
-    def rewrite_state(self, operation: str, change: Callable[[State], State]) -> State:
-        """Under the lock and the rule on secrets, replace the state with one that has objects from a provider."""
-        with self.storage.locked(operation):
-            base = self.engine_state()
-            state = change(base)
-            self._settle_secrets(lambda: list(self.runner.engine.new_secrets(base).in_state(state)))
-            self.storage.store.write(state)
-            self.storage.finish_writing()
-        return state
 
     def history(self) -> list[Run]:
         """Newest first."""
@@ -365,40 +296,9 @@ class Workspace:
         runner = self.runner
         return runner.run(runner.engine.graph())
 
-    def _conductor(self) -> Conductor | None:
-        if self.is_staged or self.directory.module.runbook is None:
-            return None
-        from berm.runbook.conductor import Conductor
-        from berm.workspace.staging import WorkspaceStage
-
-        return Conductor(WorkspaceStage(self))
-
-    def apply_admitted(self, plan: Plan, continues: str = "") -> Applied:
-        """For a caller that holds the lock, and has checked and approved the plan."""
-        if self._interrupt.count:
-            raise error("Interrupted", "This plan was not applied.")
-        if conductor := self._conductor():
-            return conductor.apply(plan, continues)
-        declared = self.directory.module.variables
-        ephemeral = {name: value for name, value in self.directory.variables.items() if declared[name].ephemeral}
-        runner = self.runner
-        self.schemas(plan.prior)
-        self._settle_secrets(lambda: runner.engine.new_secrets(plan.base).in_apply(plan), plan)
-        guarded = secrecy.is_undecided(self.storage, self.storage.encryption.state)
-        store = self.storage.store
-        applied = runner.run(runner.engine.apply(plan, store, ephemeral, refuse_secrets=guarded, continues=continues))
-        self.storage.finish_writing()
-        return applied
-
-    def _settle_secrets(self, find: Callable[[], Sequence[str]], plan: Plan | None = None) -> None:
-        secrecy.settle(self.storage, self.storage.encryption.state, find, plan)
-
     def engine_state(self) -> State:
         """`state`, with its providers named as the configuration names them."""
         return rename_providers(self.state(), self.directory.requirements)
-
-    def _with_warnings(self, diagnostics: Sequence[Diagnostic]) -> list[Diagnostic]:
-        return list(dict.fromkeys([*self.directory.take_warnings(), *diagnostics]))
 
     def _reread(self, frozen: Frozen | None = None) -> None:
         self.close()
@@ -406,18 +306,3 @@ class Workspace:
         directory.warnings = self.directory.warnings
         self.storage = Storage(directory)
         self._saved = None
-
-
-def _never_known(plan: Plan) -> BermError:
-    advice = "Applying the rest did not make it known. Base it on a value that is stored, or known beforehand."
-    return BermError(
-        *[
-            Diagnostic(
-                "Deferred change cannot be planned",
-                f"{each.reason.rstrip('.')}. {advice}",
-                each.span,
-                address=each.address,
-            )
-            for each in plan.deferred
-        ]
-    )

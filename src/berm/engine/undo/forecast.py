@@ -6,9 +6,10 @@ from collections.abc import Collection
 
 from berm.engine.applying import new_deposed_key, provisioners_for
 from berm.engine.influence import attributes_read
-from berm.engine.knowledge.facts import Facts, Knowledge
+from berm.engine.knowledge.facts import Facts
 from berm.engine.program import Program
 from berm.engine.refresh import schema_for
+from berm.engine.runtime import Runtime
 from berm.engine.undo import rules
 from berm.engine.undo.pinning import Holder, Pins
 from berm.model.addresses import Address
@@ -21,7 +22,7 @@ from berm.values.marks import bare
 _NEW_ID = Undo("partial", "it can be made again, but may get a new id")
 
 
-def planned_effects(program: Program, schemas: Schemas, plan: Plan) -> dict[Address, Effect]:
+def planned_effects(runtime: Runtime, plan: Plan) -> dict[Address, Effect]:
     effects = {}
     for change in plan.changes:
         if change.action != "read" and (change.action != "no-op" or change.importing):
@@ -32,8 +33,8 @@ def planned_effects(program: Program, schemas: Schemas, plan: Plan) -> dict[Addr
                 before=plan.prior.objects.get(address),
                 deposed=new_deposed_key() if change.action == "create-delete" else "",
                 provisioned=change.action not in ("update", "forget", "no-op")
-                and bool(provisioners_for(program, address)),
-                write_only=bool(change.write_only_paths) or _had_write_only(schemas, change),
+                and bool(provisioners_for(runtime.program, address)),
+                write_only=bool(change.write_only_paths) or _had_write_only(runtime.schemas, change),
                 imported=change.importing is not None,
                 stage=change.stage,
                 pet_parts=any(p.importing or p.loses_data or (p.pet and p.action == "create") for p in change.parts),
@@ -59,16 +60,16 @@ def reads_of(program: Program, effects: Collection[Effect]) -> dict[str, dict[st
     return {reader: {name: sorted(each) for name, each in reads.items()} for reader, reads in found.items() if reads}
 
 
-def forecast(program: Program, schemas: Schemas, knowledge: Knowledge, plan: Plan) -> None:
+def forecast(runtime: Runtime, plan: Plan) -> None:
     """Sets `pet` and `undo` on the plan's changes."""
-    effects = planned_effects(program, schemas, plan)
+    program, effects = runtime.program, planned_effects(runtime, plan)
     created = {effect.address.declaration for effect in effects.values() if effect.action == "create"}
     holders, changes = [], {}
     for change in plan.changes:
         effect = effects.get(change.address)
         if effect is None:
             continue
-        facts = knowledge.of(change.provider.source, change.address.type).about(change.before, change.after)
+        facts = runtime.knowledge.of(change.provider.source, change.address.type).about(change.before, change.after)
         change.pet = facts.pet
         if plan.options.mode == "destroy":
             continue

@@ -8,13 +8,11 @@ from functools import partial
 from msgspec.structs import replace
 
 from berm.diagnostics import BermError, Diagnostics, error
-from berm.engine.context import Context
 from berm.engine.instances import Live, display_id, report
-from berm.engine.knowledge.facts import Knowledge
 from berm.engine.lookups import Lookups
 from berm.engine.operations import Call, Operations, deletion
-from berm.engine.pool import Pool
 from berm.engine.refresh import read_live, schema_for, upgraded
+from berm.engine.runtime import Runtime
 from berm.engine.scheduler import Scheduler, Skip
 from berm.engine.undo import rules
 from berm.engine.undo.by_values import differing, plan_recreate, plan_revert, settable, substituted
@@ -24,7 +22,7 @@ from berm.model.addresses import Address
 from berm.model.events import RollbackStarted
 from berm.model.providers import Provider
 from berm.model.runs import Counts, Run, Undone, UndoStep
-from berm.model.schemas import ResourceSchema, Schemas
+from berm.model.schemas import ResourceSchema
 from berm.model.state import StoredObject
 from berm.values.core import Object, Value, is_null
 from berm.values.json_codec import to_json
@@ -34,17 +32,15 @@ _SHORTEST_FOLLOWED = 8
 
 
 class Rollback:
-    def __init__(
-        self, context: Context, schemas: Schemas, pool: Pool, knowledge: Knowledge, operations: Operations
-    ) -> None:
+    def __init__(self, runtime: Runtime, operations: Operations) -> None:
         self.counts = Counts()
-        self._context = context
-        self._schemas = schemas
-        self._pool = pool
-        self._knowledge = knowledge
+        self._context = runtime.context
+        self._schemas = runtime.schemas
+        self._pool = runtime.pool
+        self._knowledge = runtime.knowledge
         self._operations = operations
         self._objects = operations.recording.state.objects
-        self._lookups = Lookups(schemas, context.directory)
+        self._lookups = Lookups(runtime.schemas, runtime.context.directory)
         self._warnings = Diagnostics()
         self._results: dict[Address, Undone] = {}
         self._new_ids: dict[str, dict[str, str]] = {}

@@ -30,13 +30,15 @@ class UndoSequence:
         self._barriers: dict[tuple[str, str], Task] = {}
         self._preferences: set[Edge] = set()
         self._before_removal: set[Edge] = set()
+        self._dependents_first: set[Edge] = set()
         self._own: set[Edge] = set()
+        """Every edge is in one of these four. A cycle gives up an edge of the first that it has."""
         parts = [(step, part, self._task(step, part)) for step in steps for part in _parts(step)]
         self._connect(parts)
         # What comes back has to work again, so it returns in the order in which it was first made.
         returning = [(s.effect.address.module, s.effect.stage, task) for s, part, task in parts if part != "remove"]
         self._preferences.update(self._edge(*edge, relies=False) for edge in stage_edges(self.tasks, returning))
-        sort_dropping(self.tasks, [self._preferences, self._before_removal, _Excluding(self._own), _Excluding(set())])
+        sort_dropping(self.tasks, [self._preferences, self._before_removal, self._dependents_first, self._own])
 
     def _task(self, step: UndoStep | None = None, part: Part = "restore") -> Task:
         task = Task(lane=step.effect.address.type if step else "")
@@ -94,25 +96,16 @@ class UndoSequence:
             if part != "recreate" and step.current:
                 for name in names.intersection(step.current.dependencies):
                     if later := self._barriers.get(("may start", name)):
-                        self._edge(task, later)
+                        self._dependents_first.add(self._edge(task, later))
                     if later := self._barriers.get(("removal may start", name)):
-                        edge = self._edge(task, later)
-                        if part != "remove":
-                            self._before_removal.add(edge)
+                        kind = self._dependents_first if part == "remove" else self._before_removal
+                        kind.add(self._edge(task, later))
             if part != "remove" and step.effect.before:
                 for name in names.intersection(step.effect.before.dependencies):
                     if earlier := self._barriers.get(("is back", name)):
                         self._own.add(self._edge(earlier, task))
                     if part == "recreate" and (earlier := self._barriers.get(("is reverted", name))):
                         self._preferences.add(self._edge(earlier, task, relies=False))
-
-
-class _Excluding:
-    def __init__(self, edges: set[Edge]) -> None:
-        self._edges = edges
-
-    def __contains__(self, edge: object) -> bool:
-        return edge not in self._edges
 
 
 def _was_renamed(step: UndoStep) -> bool:
