@@ -160,7 +160,8 @@ def _file_path(url: str) -> Path:
 
 
 def _netrc_login(url: str, config: CliConfig) -> str:
-    from berm.install.web import basic, resolve
+    from berm.install.web import resolve
+    from berm.net.client import basic_authorization
 
     path = config.environment.get("NETRC") or config.home / ".netrc"
     if not os.path.isfile(path):
@@ -171,4 +172,4 @@ def _netrc_login(url: str, config: CliConfig) -> str:
         raise error("Invalid netrc file", f"{path} is malformed. Correct it.") from None
     address = urlsplit(resolve(url, ""))
     login = logins.get(address.netloc) or logins.get(address.hostname or "")
-    return basic(login[0], login[2] or "") if login else ""
+    return basic_authorization(login[0], login[2] or "") if login else ""

@@ -19,7 +19,8 @@ from berm.install.cli_config import CliConfig
 from berm.install.files import explaining, read_source
 from berm.install.module_sources import take_parameters
 from berm.install.session import Session
-from berm.install.web import Refused, basic, bearer, invalid_response
+from berm.install.web import Refused, bearer, invalid_response
+from berm.net.client import basic_authorization
 
 _MANIFEST_TYPE = "application/vnd.oci.image.manifest.v1+json"
 _ARTIFACT_TYPE = "application/vnd.opentofu.modulepkg"
@@ -108,7 +109,8 @@ def _authorize(session: Session, host: str, name: str, challenge: str) -> str:
         raise error("Unsupported OCI credentials", "Berm cannot use a refresh_token. Give a password or access_token.")
     if login.access_token:
         return bearer(login.access_token)
-    password = basic(login.username, login.password) if login.username else login.auth and f"Basic {login.auth}"
+    encoded = login.auth and f"Basic {login.auth}"
+    password = basic_authorization(login.username, login.password) if login.username else encoded
     fields = dict(re.findall(r'(\w+)="([^"]*)"', challenge))
     if not challenge.lower().startswith("bearer"):
         return password

@@ -6,7 +6,6 @@ import sys
 
 import pytest
 
-from berm.store.backends.options import proxy_for
 from berm.store.backends.table import open_backend
 from tests.store.backends.places import failure
 
@@ -65,9 +64,8 @@ def test_refused(type, settings, expected, tmp_path):
 @pytest.mark.parametrize(
     ("type", "module", "extra"),
     [
-        ("s3", "botocore", "aws"),
+        ("s3.chain", "botocore", "aws"),
         ("pg", "psycopg", "pg"),
-        ("kubernetes", "lightkube", "kubernetes"),
         ("azurerm", "azure", "azure"),
     ],
 )
@@ -77,20 +75,3 @@ def test_a_missing_extra_is_named(type, module, extra):
         f"pip install 'berm[{extra}]'"
         in subprocess.run([sys.executable, "-c", script], capture_output=True, text=True).stderr
     )
-
-
-@pytest.mark.parametrize(
-    ("host", "no_proxy", "is_proxied"),
-    [
-        ("state.example", "", True),
-        ("127.0.0.1:8080", "", False),
-        ("a.state.example", "other, .state.example", False),
-        ("mystate.example", "state.example", True),
-        ("state.example:8443", "state.example:8443", False),
-        ("10.1.2.3", "10.0.0.0/8", False),
-        ("10.1.2.3", "*", False),
-    ],
-)
-def test_proxies_are_chosen_as_the_peers_choose_them(host, no_proxy, is_proxied):
-    chosen = proxy_for(f"https://{host}/x", {"https_proxy": "proxy.example:3128", "NO_PROXY": no_proxy})
-    assert chosen == ("http://proxy.example:3128" if is_proxied else None)

@@ -7,16 +7,19 @@ from collections.abc import Mapping
 from hashlib import md5, sha256
 from pathlib import Path
 from typing import Any
-from urllib.parse import SplitResult, quote, unquote, urlsplit
+from urllib.parse import quote, urlsplit
 
 import msgspec
 from msgspec import Struct
 
 from berm.diagnostics import BermError, error
+from berm.net.client import basic_authorization, origin
+from berm.net.retries import Retries
+from berm.net.tls import tls_context
 from berm.store.backends.faults import failed, misconfigured
 from berm.store.backends.options import read_options
 from berm.store.backends.protocol import DEFAULT_WORKSPACE, Backend, LockHeld, LockInfo
-from berm.store.backends.web import Reply, Retries, Web, basic_authorization, tls_context
+from berm.store.backends.web import Reply, Web
 
 _HELD = (409, 423)
 _ADVICE = {401: "Check the username and password", 403: "The credentials do not allow this"}
@@ -128,17 +131,14 @@ class HttpSlot:
 
     def _send(self, method: str, url: str, expected: tuple[int, ...], body: bytes | None = None) -> Reply:
         settings = self._settings
-        address = urlsplit(url)
         headers = dict(settings.headers)
         if settings.username:
             headers["Authorization"] = basic_authorization(settings.username, settings.password)
-        elif address.username is not None:
-            headers["Authorization"] = basic_authorization(unquote(address.username), unquote(address.password or ""))
         if body is not None:
             headers["Content-Type"] = "application/json"
             headers["Content-MD5"] = b64encode(md5(body, usedforsecurity=False).digest()).decode()
         place = _shown(url).partition("?")[0]
-        reply = self._web.request(method, _without_login(address).geturl(), place, headers, body)
+        reply = self._web.request(method, url, place, headers, body)
         if reply.status not in expected:
             # The body is left out: a server may echo the request in it.
             advice = "Another command has the lock" if reply.status in _HELD else _ADVICE.get(reply.status, "")
@@ -148,20 +148,16 @@ class HttpSlot:
 
 def _is_web_address(url: str) -> bool:
     try:
-        address = urlsplit(url)
-        return address.scheme in ("http", "https") and bool(address.hostname) and address.port != 0
+        return bool(origin(url))
     except ValueError:
         return False
 
 
-def _without_login(address: SplitResult) -> SplitResult:
-    return address._replace(netloc=address.netloc.rpartition("@")[2])
-
-
 def _shown(url: str) -> str:
     """A query may name the state, or hold a token, so a digest stands for it."""
-    address = _without_login(urlsplit(url))
-    return address._replace(query=address.query and sha256(address.query.encode()).hexdigest()[:12]).geturl()
+    address = urlsplit(url)
+    query = address.query and sha256(address.query.encode()).hexdigest()[:12]
+    return address._replace(netloc=address.netloc.rpartition("@")[2], query=query).geturl()
 
 
 def _no_workspaces() -> BermError:

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-import base64
+import binascii
 from collections.abc import Mapping
 from decimal import Decimal
 from pathlib import Path
 from typing import Any
 
+from berm.net.proxies import proxy_for as proxy_for
 from berm.store.backends.faults import misconfigured
 from berm.store.settings import Settings, read_settings
 
@@ -28,7 +29,7 @@ def read_options(
             merged[name] = [_as_text(item) for item in value]
     for name, names in variables.items():
         if merged.get(name) is None and (value := first_set(environment, names)):
-            is_switch = shape.__annotations__.get(name) == "bool"
+            is_switch = shape.__annotations__.get(name) in ("bool", "bool | None")
             merged[name] = _INITIALS.get(value.lower(), value) if is_switch else value
     return read_settings(shape, merged, owner)
 
@@ -68,35 +69,9 @@ def read_named_file(setting: str, path: Path) -> bytes:
 
 def decode_aes_key(setting: str, text: str | bytes) -> bytes:
     try:
-        key = base64.b64decode(text.strip(), validate=True)
+        key = binascii.a2b_base64(text.strip(), strict_mode=True)
     except ValueError:
         key = b""
     if len(key) != 32:
         raise misconfigured(f'"{setting}" must be 32 bytes in base64, as `openssl rand -base64 32` prints them.')
     return key
-
-
-def proxy_for(url: str, environment: Mapping[str, str]) -> str | None:
-    """As with the peers, requests to this machine never go through a proxy."""
-    from urllib.parse import urlsplit
-
-    address = urlsplit(url)
-    proxy = first_set(environment, f"{address.scheme.upper()}_PROXY {address.scheme}_proxy")
-    host = address.hostname or ""
-    if not proxy or _is_exempt(host, address.netloc, first_set(environment, "NO_PROXY no_proxy")):
-        return None
-    return proxy if "://" in proxy else f"http://{proxy}"
-
-
-def _is_exempt(host: str, host_and_port: str, no_proxy: str) -> bool:
-    from ipaddress import ip_address, ip_network
-
-    for entry in f"localhost,127.0.0.0/8,::1,{no_proxy}".lower().replace(" ", "").split(","):
-        try:
-            if ip_address(host) in ip_network(entry, strict=False):
-                return True
-        except ValueError:
-            domain = entry.lstrip("*.")
-            if entry == "*" or (domain and any(f".{name}".endswith(f".{domain}") for name in (host, host_and_port))):
-                return True
-    return False

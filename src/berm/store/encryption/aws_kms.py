@@ -9,7 +9,6 @@ from typing import Any, Literal
 import msgspec
 from msgspec import Struct
 
-from berm.store.backends.options import first_set
 from berm.store.backends.s3.account import Account
 from berm.store.backends.s3.settings import read_s3_settings
 from berm.store.encryption.keys import read_metadata
@@ -34,6 +33,11 @@ class _Metadata(Struct, omit_defaults=True):
     encryption_context: dict[str, str] = {}
 
 
+class _Key(Struct, rename="pascal"):
+    plaintext: bytes
+    ciphertext_blob: bytes = b""
+
+
 class Service:
     def __init__(
         self, settings: Settings, sign_in: dict[str, Any], directory: Path, environment: Mapping[str, str]
@@ -41,21 +45,19 @@ class Service:
         self._settings = settings
         no_bucket = {"bucket": "-", "key": "-", "encrypt": True}
         self._account = Account(read_s3_settings(sign_in | no_bucket, environment), directory, environment)
-        if endpoint := first_set(environment, "AWS_ENDPOINT_URL_KMS AWS_ENDPOINT_URL"):
-            self._account.endpoints["kms"] = endpoint
 
     def generate(self) -> tuple[bytes, bytes]:
         context = self._settings.encryption_context
-        reply = self._call("generate_data_key", KeySpec=self._settings.key_spec, EncryptionContext=context)
-        return reply["Plaintext"], msgspec.json.encode(_Metadata(reply["CiphertextBlob"], context))
+        reply = self._call("GenerateDataKey", KeySpec=self._settings.key_spec, EncryptionContext=context)
+        return reply.plaintext, msgspec.json.encode(_Metadata(reply.ciphertext_blob, context))
 
     def recover(self, stored: bytes) -> bytes:
         metadata = read_metadata(stored, _Metadata)
         reply = self._call(
-            "decrypt", CiphertextBlob=metadata.ciphertext_blob, EncryptionContext=metadata.encryption_context
+            "Decrypt", CiphertextBlob=metadata.ciphertext_blob, EncryptionContext=metadata.encryption_context
         )
-        return reply["Plaintext"]
+        return reply.plaintext
 
-    def _call(self, operation: str, **arguments: Any) -> Any:
+    def _call(self, operation: str, **arguments: Any) -> _Key:
         key_id = self._settings.kms_key_id
-        return self._account.call("kms", operation, f"the KMS key {key_id}", KeyId=key_id, **arguments)
+        return self._account.ask("kms", operation, f"the KMS key {key_id}", KeyId=key_id, **arguments).decode(_Key)

@@ -1,37 +1,35 @@
-"""Clients for the AWS account that the settings describe: credentials, roles, endpoints and errors."""
+"""The AWS account that the settings describe: its credentials, the roles assumed with them, and calls made as it."""
 
 from __future__ import annotations
 
-import re
-from collections.abc import Mapping
-from functools import cache, partial
+import time
+from collections.abc import Callable, Mapping
 from pathlib import Path
-from threading import RLock
+from threading import Lock
 from typing import Any
+from urllib.parse import urlencode
 
-from berm.diagnostics import BermError
-from berm.store.backends.faults import failed, misconfigured, needing_extra
-from berm.store.backends.objects import PARALLEL_REQUESTS
-from berm.store.backends.options import first_set, proxy_for, read_named_file, resolve
-from berm.store.backends.s3.settings import AssumedRole, Role, S3Settings, WebIdentity, read_endpoints, read_roles
+import msgspec
 
-with needing_extra("s3", "aws"):
-    import botocore.session
-    from botocore import UNSIGNED, exceptions, handlers
-    from botocore.config import Config
-    from botocore.credentials import CredentialResolver, DeferredRefreshableCredentials
-    from botocore.loaders import create_loader
+from berm.net.client import Client
+from berm.net.tls import tls_context
+from berm.store.backends.faults import failed, misconfigured
+from berm.store.backends.options import read_named_file, resolve
+from berm.store.backends.s3.calls import Call, Caller, read_xml
+from berm.store.backends.s3.endpoints import Endpoints
+from berm.store.backends.s3.profiles import Profile
+from berm.store.backends.s3.settings import AssumedRole, Role, S3Settings, WebIdentity, read_roles
+from berm.store.backends.s3.signing import Keys
+from berm.store.backends.web import Reply
 
-# Parsing the service descriptions is most of a client's cost, so all sessions share them.
-_shared_loader = cache(create_loader)
-_BROKEN_DOWNLOAD = (exceptions.IncompleteReadError, exceptions.ResponseStreamingError, exceptions.ReadTimeoutError)
+KeySource = Callable[[], Keys]
 
-
-class Answered(Exception):
-    """The service gave one of the error codes that the caller expects."""
-
-    def __init__(self, code: str) -> None:
-        self.code = code
+# What is asked of each service that speaks JSON: the prefix of its operations, and the protocol's version.
+_JSON_SERVICES = {"dynamodb": ("DynamoDB_20120810", "1.0"), "kms": ("TrentService", "1.1")}
+# A profile with any of these takes botocore to sign in with.
+_INDIRECT = ("role_arn", "sso_", "credential_", "web_identity_", "login_")
+_USUAL_ROLE_SECONDS = 3600
+_RENEWAL_SECONDS = 300
 
 
 class Account:
@@ -39,182 +37,124 @@ class Account:
         self._settings = settings
         self._directory = directory
         proxies = {
-            "HTTP_PROXY": settings.http_proxy,
             "HTTPS_PROXY": settings.https_proxy,
+            "HTTP_PROXY": settings.http_proxy,
             "NO_PROXY": settings.no_proxy,
         }
         self._environment = {**environment, **{name: value for name, value in proxies.items() if value}}
-        self.endpoints = read_endpoints(settings, environment)
         self._roles = read_roles(settings, environment)
-        self._session: Any = None
-        self._clients: dict[str, Any] = {}
-        self._creating = RLock()
+        self._profile = Profile(settings, directory, environment)
+        self.endpoints = Endpoints(settings, self._profile, environment)
+        bundle = settings.custom_ca_bundle or self._profile.values.get("ca_bundle")
+        self._bundle = resolve(directory, bundle, environment) if bundle else None
+        authorities = read_named_file("custom_ca_bundle", self._bundle).decode("latin-1") if self._bundle else ""
+        is_custom = self._bundle or settings.insecure
+        tls = tls_context(environment, authorities, insecure=settings.insecure) if is_custom else None
+        self._caller = Caller(Client(self._environment, tls), settings, environment)
+        self._source: KeySource | None = None
+        self._signing_in = Lock()
 
-    def call(self, service: str, operation: str, place: str, expected: tuple[str, ...] = (), **arguments: Any) -> Any:
-        """The reply, with any body read. Raises `Answered` for an error whose code is `expected`."""
-        retries = self._settings.max_retries
-        while True:
-            try:
-                reply = getattr(self._client(service), operation)(**arguments)
-                try:
-                    return reply | {"Body": reply["Body"].read()} if "Body" in reply else reply
-                except _BROKEN_DOWNLOAD:
-                    # botocore's own retries end when the headers have arrived.
-                    if (retries := retries - 1) < 0:
-                        raise
-            except exceptions.ClientError as cause:
-                code = cause.response.get("Error", {}).get("Code", "")
-                is_own = cause.operation_name.lower() == operation.replace("_", "")
-                if is_own and code in expected:
-                    raise Answered(code) from None
-                raise _refusal(cause, place, denied=is_own and code in ("AccessDenied", "Forbidden", "403")) from None
-            except (exceptions.BotoCoreError, ValueError, OSError) as cause:
-                raise failed("use", place, _describe(cause)) from None
+    def send(self, call: Call) -> Reply:
+        return self._caller.send(call, self._keys)
+
+    def ask(self, service: str, operation: str, place: str, expected: tuple[str, ...] = (), **request: Any) -> Reply:
+        """A call to a service that speaks JSON."""
+        prefix, version = _JSON_SERVICES[service]
+        headers = {"X-Amz-Target": f"{prefix}.{operation}", "Content-Type": f"application/x-amz-json-{version}"}
+        endpoint, body = self.endpoints.service(service), msgspec.json.encode(request)
+        return self.send(
+            Call(operation=operation, place=place, endpoint=endpoint, headers=headers, body=body, expected=expected)
+        )
 
     def close(self) -> None:
-        for client in self._clients.values():
-            client.close()
+        self._caller.close()
 
-    def _client(self, service: str) -> Any:
-        with self._creating:
-            if service not in self._clients:
-                self._session = self._session or self._sign_in()
-                self._clients[service] = self._new_client(self._session, service)
-            return self._clients[service]
+    def _keys(self) -> Keys:
+        with self._signing_in:
+            self._source = self._source or self._sign_in()
+            return self._source()
 
-    def _sign_in(self) -> Any:
-        session = self._base_session()
-        for role in self._roles:
-            sts = self._new_client(session, "sts", signed=not isinstance(role, WebIdentity))
-            credentials = DeferredRefreshableCredentials(partial(self._assume, sts, role), "assume-role")
-            session = self._base_session(credentials)
+    def _sign_in(self) -> KeySource:
+        roles = self._roles
+        source = None if roles and isinstance(roles[0], WebIdentity) else self._own_keys()
+        for role in roles:
+            source = self._assumed(role, source)
+        assert source
         allowed, forbidden = self._settings.allowed_account_ids, self._settings.forbidden_account_ids
         if allowed or forbidden:
-            account = self._new_client(session, "sts").get_caller_identity()["Account"]
+            (account,) = self._sts("GetCallerIdentity", {}, source, "Account")
             if account in forbidden or (allowed and account not in allowed):
                 setting = "forbidden_account_ids" if forbidden else "allowed_account_ids"
                 raise misconfigured(
                     f'The credentials belong to the AWS account {account}, which "{setting}" rules out.'
                 )
-        return session
+        return source
 
-    def _base_session(self, assumed: Any = None) -> Any:
-        settings, environment = self._settings, self._environment
-        session = botocore.session.Session()
-        session.register_component("data_loader", _shared_loader())
-        profile = settings.profile or first_set(environment, "AWS_PROFILE AWS_DEFAULT_PROFILE")
-        credentials_files = settings.shared_credentials_files or [settings.shared_credentials_file]
-        variables = {
-            "profile": profile,
-            "region": settings.region,
-            "credentials_file": self._shared_file(credentials_files, "AWS_SHARED_CREDENTIALS_FILE", profile),
-            "config_file": self._shared_file(settings.shared_config_files, "AWS_CONFIG_FILE", profile),
-            "ec2_metadata_service_endpoint": settings.ec2_metadata_service_endpoint,
-            "ec2_metadata_service_endpoint_mode": settings.ec2_metadata_service_endpoint_mode,
-        }
-        for name, value in variables.items():
-            if value:
-                session.set_config_variable(name, value)
-        if assumed:
-            session.register_component("credential_provider", CredentialResolver([_Given(assumed)]))
-        elif settings.access_key:
-            session.set_credentials(settings.access_key, settings.secret_key, settings.token or None)
-        elif not settings.profile and environment.get("AWS_ACCESS_KEY_ID") and environment.get("AWS_SECRET_ACCESS_KEY"):
-            token = settings.token or environment.get("AWS_SESSION_TOKEN") or None
-            session.set_credentials(environment["AWS_ACCESS_KEY_ID"], environment["AWS_SECRET_ACCESS_KEY"], token)
-        elif settings.skip_metadata_api_check:
-            session.get_component("credential_provider").remove("iam-role")
-        return session
+    def _own_keys(self) -> KeySource:
+        settings, environment, profile = self._settings, self._environment, self._profile
+        names = ("aws_access_key_id", "aws_secret_access_key", "aws_session_token")
+        found = [Keys(settings.access_key, settings.secret_key, settings.token)]
+        if not settings.profile:
+            key_id, secret, token = (environment.get(name.upper(), "") for name in names)
+            found.append(Keys(key_id, secret, settings.token or token))
+        has_web_identity = not settings.profile and environment.get("AWS_WEB_IDENTITY_TOKEN_FILE")
+        if not has_web_identity and not any(name.startswith(_INDIRECT) for name in profile.values):
+            key_id, secret, token = (profile.values.get(name, "") for name in names)
+            found.append(Keys(key_id, secret, token or profile.values.get("aws_security_token", "")))
+        if usable := [keys for keys in found if keys.id and keys.secret]:
+            return lambda: usable[0]
+        if profile.chosen and not profile.exists:
+            files = f"{profile.config_file} nor {profile.credentials_file}"
+            raise misconfigured(f'The AWS profile "{profile.chosen}" is in neither {files}.')
+        from berm.store.backends.s3.chain import Chain
 
-    def _shared_file(self, names: list[str], variable: str, profile: str) -> str:
-        """botocore reads one file of each kind, so of several it gets the last that has the profile."""
-        names = [name for name in names if name] or [self._environment.get(variable, "")]
-        paths = [resolve(self._directory, name, self._environment) for name in names if name]
-        section = rf"(?m)^\s*\[\s*(profile\s+)?{re.escape(profile or 'default')}\s*\]".encode()
-        having = [path for path in paths[1:] if path.is_file() and re.search(section, path.read_bytes())]
-        return str((having or paths[:1])[-1]) if paths else ""
+        return Chain(settings, profile, str(self._bundle or ""), self.endpoints.service("sts").url, environment)
 
-    def _new_client(self, session: Any, service: str, signed: bool = True) -> Any:
-        settings = self._settings
-        region = (service == "sts" and settings.sts_region) or settings.region
-        endpoint = self.endpoints.get(service)
-        proxy = proxy_for(endpoint or f"https://{service}.{region}.amazonaws.com", self._environment)
-        checksums = "when_required" if settings.skip_s3_checksum else None
-        config = Config(
-            signature_version=None if signed else UNSIGNED,
-            retries={"mode": settings.retry_mode, "max_attempts": settings.max_retries},
-            connect_timeout=15,
-            max_pool_connections=PARALLEL_REQUESTS,
-            tcp_keepalive=True,
-            proxies={"http": proxy, "https": proxy} if proxy else {},
-            s3={"addressing_style": "path" if settings.use_path_style or settings.force_path_style else "virtual"},
-            use_dualstack_endpoint=(settings.use_dualstack_endpoint and not endpoint) or None,
-            use_fips_endpoint=(settings.use_fips_endpoint and not endpoint) or None,
-            request_checksum_calculation=checksums,
-            response_checksum_validation=checksums,
-            user_agent_extra=" ".join(filter(None, ("berm", self._environment.get("TF_APPEND_USER_AGENT")))),
-        )
-        bundle = settings.custom_ca_bundle and str(
-            resolve(self._directory, settings.custom_ca_bundle, self._environment)
-        )
-        verify = False if settings.insecure else bundle or None
-        if settings.insecure:
-            import warnings
+    def _assumed(self, role: Role, source: KeySource | None) -> KeySource:
+        keys, renew_at = Keys("", ""), 0.0
 
-            warnings.filterwarnings("ignore", "Unverified HTTPS request")
-        client = session.create_client(service, region, endpoint_url=endpoint, verify=verify, config=config)
-        # Waiting for "100 Continue" would add a round trip to every flush of the journal.
-        client.meta.events.unregister("before-call.s3", handlers.add_expect_header)
-        return client
+        def current() -> Keys:
+            nonlocal keys, renew_at
+            # By this machine's clock, which may differ from the service's but runs on while the machine sleeps.
+            if (now := time.time()) >= renew_at:
+                operation = "AssumeRoleWithWebIdentity" if isinstance(role, WebIdentity) else "AssumeRole"
+                wanted = ("AccessKeyId", "SecretAccessKey", "SessionToken")
+                keys = Keys(*self._sts(operation, self._role_request(role), source, *wanted))
+                renew_at = now + (role.seconds or _USUAL_ROLE_SECONDS) - _RENEWAL_SECONDS
+            return keys
 
-    def _assume(self, sts: Any, role: Role) -> dict[str, str]:
-        arguments: dict[str, Any] = {
+        return current
+
+    def _role_request(self, role: Role) -> dict[str, object]:
+        request: dict[str, object] = {
             "RoleArn": role.role_arn,
             "RoleSessionName": role.session_name or "berm",
             "DurationSeconds": role.seconds,
             "Policy": role.policy,
-            "PolicyArns": [{"arn": arn} for arn in role.policy_arns],
         }
-        if isinstance(role, AssumedRole):
-            arguments["ExternalId"] = role.external_id
-            arguments["SourceIdentity"] = role.source_identity
-            arguments["Tags"] = [{"Key": key, "Value": value} for key, value in role.tags.items()]
-            arguments["TransitiveTagKeys"] = role.transitive_tag_keys
+        request |= {f"PolicyArns.member.{n}.arn": arn for n, arn in enumerate(role.policy_arns, 1)}
         if isinstance(role, WebIdentity):
             path = resolve(self._directory, role.web_identity_token_file, self._environment)
-            token = role.web_identity_token or read_named_file("web_identity_token_file", path).decode()
-            arguments["WebIdentityToken"] = token.strip()
-        assume = sts.assume_role_with_web_identity if isinstance(role, WebIdentity) else sts.assume_role
-        granted = assume(**{name: value for name, value in arguments.items() if value})["Credentials"]
-        return {
-            "access_key": granted["AccessKeyId"],
-            "secret_key": granted["SecretAccessKey"],
-            "token": granted["SessionToken"],
-            "expiry_time": granted["Expiration"].isoformat(),
-        }
+            token = role.web_identity_token.encode() or read_named_file("web_identity_token_file", path)
+            request["WebIdentityToken"] = token.strip()
+        if isinstance(role, AssumedRole):
+            request |= {"ExternalId": role.external_id, "SourceIdentity": role.source_identity}
+            request |= {f"TransitiveTagKeys.member.{n}": key for n, key in enumerate(role.transitive_tag_keys, 1)}
+            for n, (key, value) in enumerate(role.tags.items(), 1):
+                request |= {f"Tags.member.{n}.Key": key, f"Tags.member.{n}.Value": value}
+        return {name: value for name, value in request.items() if value or name.startswith("Tags.")}
 
-
-class _Given:
-    """A botocore credential provider with its answer ready."""
-
-    METHOD = "assume-role"
-
-    def __init__(self, credentials: Any) -> None:
-        self.load = lambda: credentials
-
-
-def _refusal(cause: Any, place: str, denied: bool) -> BermError:
-    problem = cause.response.get("Error", {})
-    code = problem.get("Code", "")
-    # Complaints about a signature quote the request that was signed, with its session token.
-    is_signature = "Signature" in code or "Authorization" in code
-    message = "Check the credentials, the region and the clock" if is_signature else problem.get("Message") or ""
-    return failed("use", place, f"{cause.operation_name} was answered with {code}. {message}", denied)
-
-
-def _describe(cause: Exception) -> str:
-    if isinstance(cause, exceptions.NoCredentialsError):
-        return "no AWS credentials were found. Set AWS_PROFILE or AWS_ACCESS_KEY_ID, or log in with the AWS CLI"
-    if "header" in str(cause).lower():
-        return "a credential or setting holds a character that cannot be sent, such as a line break"
-    return re.sub(r"//[^/\s]*@", "//", str(cause))
+    def _sts(self, operation: str, request: Mapping[str, object], source: KeySource | None, *wanted: str) -> list[str]:
+        """The text of the reply's `wanted` elements."""
+        call = Call(
+            operation=operation,
+            place=f"the role {request['RoleArn']}" if request else "AWS STS",
+            endpoint=self.endpoints.service("sts"),
+            headers={"Content-Type": "application/x-www-form-urlencoded; charset=utf-8"},
+            body=urlencode({"Action": operation, "Version": "2011-06-15", **request}).encode(),
+        )
+        document = read_xml(self._caller.send(call, source), f"{operation}Response")
+        texts = [(document.findtext(f".//{name}") or "").strip() for name in wanted]
+        if not all(texts):
+            raise failed("use", call.place, f"the reply to {operation} is incomplete")
+        return texts

@@ -9,7 +9,7 @@ from typing import Any, Literal
 from msgspec import Struct
 
 from berm.store.backends.faults import misconfigured
-from berm.store.backends.options import first_set, nested, read_options, refuse_both
+from berm.store.backends.options import nested, read_options, refuse_both
 
 _SECONDS = {"h": 3600, "m": 60, "s": 1}
 _FLAT_ROLE_SETTINGS = {
@@ -101,8 +101,8 @@ class S3Settings(Struct, kw_only=True):
     iam_endpoint: str = ""
     use_path_style: bool = False
     force_path_style: bool = False
-    use_dualstack_endpoint: bool = False
-    use_fips_endpoint: bool = False
+    use_dualstack_endpoint: bool | None = None
+    use_fips_endpoint: bool | None = None
     custom_ca_bundle: str = ""
     insecure: bool = False
     http_proxy: str = ""
@@ -151,18 +151,16 @@ def read_s3_settings(given: Mapping[str, Any], environment: Mapping[str, str]) -
     return settings
 
 
-def read_endpoints(settings: S3Settings, environment: Mapping[str, str]) -> dict[str, str]:
-    """By service, for those that have a custom one. Berm never calls IAM."""
-    given = read_options(_Endpoints, next(iter(nested(settings.endpoints)), {}), '"endpoints"', environment)
+def read_endpoints(settings: S3Settings) -> dict[str, str]:
+    """By service, as the settings give them. Berm never calls IAM."""
+    given = read_options(_Endpoints, next(iter(nested(settings.endpoints)), {}), '"endpoints"', {})
     if given.sso:
         raise misconfigured('Berm does not support "endpoints.sso". Set AWS_ENDPOINT_URL_SSO instead.')
     found = {}
     for service, older in (("s3", "endpoint"), ("dynamodb", "dynamodb_endpoint"), ("sts", "sts_endpoint")):
         if getattr(given, service) and getattr(settings, older):
             raise misconfigured(f'Only one of "endpoints.{service}" and "{older}" can be set.')
-        variables = f"AWS_ENDPOINT_URL_{service.upper()} AWS_{service.upper()}_ENDPOINT AWS_ENDPOINT_URL"
-        if url := getattr(given, service) or getattr(settings, older) or first_set(environment, variables):
-            found[service] = url if "://" in url else f"https://{url}"
+        found[service] = getattr(given, service) or getattr(settings, older)
     return found
 
 

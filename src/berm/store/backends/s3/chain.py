@@ -1,0 +1,71 @@
+"""Credentials that take botocore to get: SSO, a process, a profile's role, a container's or an instance's."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Mapping
+
+from berm.net.proxies import proxy_for
+from berm.store.backends.faults import failed, needing_extra
+from berm.store.backends.s3.profiles import Profile
+from berm.store.backends.s3.settings import S3Settings
+from berm.store.backends.s3.signing import Keys
+
+with needing_extra("s3", "aws"):
+    import botocore.session
+    from botocore import exceptions
+    from botocore.config import Config
+    from botocore.parsers import ResponseParserError
+
+
+class Chain:
+    def __init__(
+        self, settings: S3Settings, profile: Profile, bundle: str, sts_url: str, environment: Mapping[str, str]
+    ) -> None:
+        self._session = session = botocore.session.Session()
+        self._skips_instance = settings.skip_metadata_api_check
+        self._is_prepared = False
+        variables = {
+            "profile": profile.chosen,
+            "region": settings.sts_region or settings.region,
+            "credentials_file": str(profile.credentials_file),
+            "config_file": str(profile.config_file),
+            "ca_bundle": bundle,
+            "ec2_metadata_service_endpoint": settings.ec2_metadata_service_endpoint,
+            "ec2_metadata_service_endpoint_mode": settings.ec2_metadata_service_endpoint_mode,
+        }
+        for name, value in variables.items():
+            if value:
+                session.set_config_variable(name, value)
+        proxy = proxy_for(sts_url, environment)
+        proxies = {"http": proxy, "https": proxy} if proxy else {}
+        session.set_default_client_config(Config(proxies=proxies, connect_timeout=15))
+        create_client = session.create_client
+
+        def with_endpoint(service: str, **arguments: object) -> object:
+            own = {"endpoint_url": sts_url} if service == "sts" else {}
+            return create_client(service, **arguments | own | ({"verify": False} if settings.insecure else {}))
+
+        # The chain makes its own clients, and offers no other way to give them the backend's settings.
+        session.create_client = with_endpoint
+
+    def __call__(self) -> Keys:
+        """botocore renews them when they are about to expire."""
+        try:
+            if self._skips_instance and not self._is_prepared:
+                self._session.get_component("credential_provider").remove("iam-role")
+            self._is_prepared = True
+            if credentials := self._session.get_credentials():
+                frozen = credentials.get_frozen_credentials()
+                return Keys(frozen.access_key, frozen.secret_key, frozen.token or "")
+            reason = "no AWS credentials were found. Set AWS_PROFILE or AWS_ACCESS_KEY_ID, or log in with the AWS CLI"
+        except exceptions.ClientError as cause:
+            # Its message may quote the request that was signed.
+            reason = f"{cause.operation_name} was answered with {cause.response.get('Error', {}).get('Code')}"
+        except ResponseParserError:
+            reason = "the reply is not in the form that this service uses"
+        except (exceptions.BotoCoreError, ValueError, OSError, RuntimeError) as cause:
+            reason = re.sub(r"//[^/\s]*@", "//", str(cause))
+            if "header" in reason.lower():
+                reason = "a credential or setting holds a character that cannot be sent, such as a line break"
+        raise failed("sign in to", "AWS", reason)
