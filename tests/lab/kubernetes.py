@@ -1,16 +1,20 @@
 """A real Kubernetes API server over etcd. Objects are only stored, until `run_controllers` joins in."""
 
 import contextlib
+import datetime
 import http.client
 import json
 import secrets
 import ssl
 
-from cryptography.hazmat.primitives import serialization
+from cryptography import x509
+from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 
 from tests.lab.kubelet import run_kubelet
 from tests.lab.servers import LOOPBACK, accepts_connections, free_port, serve
+
+AUTHORITY = "CN=lab clients"
 
 
 class Cluster:
@@ -22,6 +26,17 @@ class Cluster:
         self.ca_file = folder / "apiserver.crt"
         self.kubeconfig = folder / "kubeconfig"
         self.env = {"KUBECONFIG": str(self.kubeconfig), "KUBE_CONFIG_PATH": str(self.kubeconfig)}
+        self.server_ids = ()
+        """The process ids of the API server and of etcd."""
+        self._authority_key = _new_key()
+
+    def client_authority(self):
+        return _certificate(AUTHORITY, self._authority_key, self._authority_key)
+
+    def client_certificate(self, user, group):
+        """Return a certificate that the server accepts, and its key, in PEM."""
+        key = _new_key()
+        return _certificate(f"CN={user},O={group}", key, self._authority_key), _pem(key)
 
     def request(self, method, path, body=None):
         """Call the API as the administrator and return the status and the decoded reply."""
@@ -60,7 +75,8 @@ def run_cluster(lab):
     (folder / "tokens.csv").write_text(
         f"{cluster.token},admin,admin,system:masters\n{cluster.guest_token},guest,guest\n"
     )
-    (folder / "accounts.key").write_bytes(_signing_key())
+    (folder / "accounts.key").write_text(_pem(_new_key()))
+    (folder / "clients.crt").write_text(cluster.client_authority())
     etcd_port = free_port()
     etcd_url = f"http://{LOOPBACK}:{etcd_port}"
     etcd = [
@@ -83,9 +99,10 @@ def run_cluster(lab):
         "--service-account-signing-key-file=accounts.key",
         f"--service-account-issuer={cluster.url}",
         "--token-auth-file=tokens.csv",
+        "--client-ca-file=clients.crt",
         "--authorization-mode=RBAC",
         "--allow-privileged",
-        "--service-cluster-ip-range=10.0.0.0/24",
+        "--service-cluster-ip-range=10.0.0.0/16",
     ]
     options = {"cwd": folder, "env": lab.bare_environment()}
 
@@ -94,9 +111,10 @@ def run_cluster(lab):
         return all(cluster.request("GET", path)[0] == 200 for path in needed)
 
     with (
-        serve(etcd, log=folder / "etcd.log", ready=lambda: accepts_connections(etcd_port), **options),
-        serve(apiserver, log=folder / "apiserver.log", ready=is_bootstrapped, **options),
+        serve(etcd, log=folder / "etcd.log", ready=lambda: accepts_connections(etcd_port), **options) as store,
+        serve(apiserver, log=folder / "apiserver.log", ready=is_bootstrapped, **options) as server,
     ):
+        cluster.server_ids = (server.pid, store.pid)
         yield cluster
 
 
@@ -123,7 +141,18 @@ def run_controllers(lab, cluster):
         yield cluster
 
 
-def _signing_key():
-    return ec.generate_private_key(ec.SECP256R1()).private_bytes(
-        serialization.Encoding.PEM, serialization.PrivateFormat.TraditionalOpenSSL, serialization.NoEncryption()
-    )
+def _new_key():
+    return ec.generate_private_key(ec.SECP256R1())
+
+
+def _pem(key):
+    layout = (serialization.Encoding.PEM, serialization.PrivateFormat.TraditionalOpenSSL)
+    return key.private_bytes(*layout, serialization.NoEncryption()).decode()
+
+
+def _certificate(subject, key, authority_key):
+    now, day = datetime.datetime.now(datetime.UTC), datetime.timedelta(days=1)
+    names = map(x509.Name.from_rfc4514_string, (AUTHORITY, subject))
+    builder = x509.CertificateBuilder(*names, key.public_key(), x509.random_serial_number(), now - day, now + day)
+    builder = builder.add_extension(x509.BasicConstraints(ca=key is authority_key, path_length=None), critical=True)
+    return builder.sign(authority_key, hashes.SHA256()).public_bytes(serialization.Encoding.PEM).decode()

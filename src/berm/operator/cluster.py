@@ -7,7 +7,8 @@ from threading import Event
 from typing import Any
 
 from berm.diagnostics import BermError
-from berm.operator.api import Api, path_of
+from berm.kubernetes.client import path_of
+from berm.operator.api import Api
 from berm.operator.jobs import RUN_LABEL, Job
 from berm.operator.mirror import Mirror
 from berm.operator.objects import RESOURCE_GROUP, STACK, VERSION, Managed, Object, api_version_of, plural_of

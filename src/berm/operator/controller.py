@@ -16,7 +16,8 @@ from msgspec.structs import replace
 
 from berm.diagnostics import BermError
 from berm.engine.execution import now
-from berm.operator.api import MERGE_PATCH, Api, Document, Refused, path_of
+from berm.kubernetes.client import MERGE_PATCH, ApiError, path_of
+from berm.operator.api import Api, Document
 from berm.operator.cluster import Cluster
 from berm.operator.conditions import Phase, conditions_for, phase_after
 from berm.operator.jobs import Job, job_for
@@ -60,7 +61,7 @@ class Controller:
             if item.metadata.namespace in cluster.jobs and item.identity not in self._paused_until:
                 try:
                     self._advance(item)
-                except Refused as refusal:
+                except ApiError as refusal:
                     self._note_refusal(item, refusal)
 
     def _advance(self, item: Managed) -> None:
@@ -147,7 +148,7 @@ class Controller:
         if last_job:
             self._delete(last_job)
         else:
-            job = self._api.call("POST", path_of("batch/v1", "jobs", namespace), job_for(item, trigger, self._image))
+            job = self._api.request("POST", path_of("batch/v1", "jobs", namespace), job_for(item, trigger, self._image))
             self._cluster.jobs[namespace].note(job)
 
     def _settle(self, item: Managed, job: Job) -> None:
@@ -182,7 +183,7 @@ class Controller:
         """In the foreground, so that its name is free only when its pod is gone."""
         path = path_of("batch/v1", "jobs", job.metadata.namespace, job.metadata.name)
         options = {"propagationPolicy": "Foreground", "preconditions": {"uid": job.metadata.uid}}
-        reply = self._api.call_unless((404, 409), "DELETE", path, options)
+        reply = self._api.request_unless((404, 409), "DELETE", path, options)
         if reply and reply.get("kind") == "Job":
             self._cluster.jobs[job.metadata.namespace].note(reply)
 
@@ -202,14 +203,14 @@ class Controller:
 
     def _patch(self, item: Managed, subresource: str, patch: Document) -> None:
         patch.setdefault("metadata", {})["resourceVersion"] = item.metadata.resource_version
-        reply = self._api.call("PATCH", item.identity.path + subresource, patch, MERGE_PATCH)
+        reply = self._api.request("PATCH", item.identity.path + subresource, patch, MERGE_PATCH)
         is_gone = item.is_deleting and patch["metadata"].get("finalizers") == []
         self._cluster.kinds[item.kind].note(reply, is_gone=is_gone)
         self._cluster.changed.set()
 
-    def _note_refusal(self, item: Managed, refusal: Refused) -> None:
+    def _note_refusal(self, item: Managed, refusal: ApiError) -> None:
         """A conflict, or an object that is gone, only means that the mirror is behind."""
-        if refusal.status not in (404, 409):
+        if refusal.code not in (404, 409):
             self._paused_until[item.identity] = time.monotonic() + _REFUSAL_PAUSE_SECONDS
             self._announce(item, Phase("Stalled", "Refused", str(refusal)))
 
@@ -230,4 +231,4 @@ class Controller:
             "count": 1,
         }
         with suppress(BermError):
-            self._api.call("POST", path_of("v1", "events", metadata.namespace), event)
+            self._api.request("POST", path_of("v1", "events", metadata.namespace), event)

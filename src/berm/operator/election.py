@@ -6,7 +6,8 @@ import time
 from collections.abc import Callable
 from datetime import UTC, datetime
 
-from berm.operator.api import Api, Document, path_of
+from berm.kubernetes.client import path_of
+from berm.operator.api import Api, Document
 
 LEASE = "berm-operator"
 TERM_SECONDS = 15
@@ -47,7 +48,7 @@ class Election:
         held, self._held = self._held, None
         if held:
             held["spec"]["holderIdentity"] = ""
-            self._api.call_unless((404, 409), "PUT", self._path, held)
+            self._api.request_unless((404, 409), "PUT", self._path, held)
 
     def _claim(self) -> Document | None:
         renewed = datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%S.%fZ")
@@ -55,10 +56,10 @@ class Election:
         lease = self._api.find(self._path)
         if lease is None:
             new = {"metadata": {"name": LEASE}, "spec": spec}
-            return self._api.call_unless((409,), "POST", path_of(*_LEASES, self._namespace), new)
+            return self._api.request_unless((409,), "POST", path_of(*_LEASES, self._namespace), new)
         if (version := lease["metadata"]["resourceVersion"]) != self._seen_version:
             self._seen_version, self._seen_at = version, self._clock()
         is_rivals = lease["spec"].get("holderIdentity", "") not in ("", self._identity)
         if is_rivals and self._clock() - self._seen_at < TERM_SECONDS:
             return None
-        return self._api.call_unless((404, 409), "PUT", self._path, lease | {"spec": spec})
+        return self._api.request_unless((404, 409), "PUT", self._path, lease | {"spec": spec})

@@ -14,7 +14,8 @@ import msgspec
 
 from berm.diagnostics import SourceFile, did_you_mean, error
 from berm.install.files import explaining
-from berm.operator.api import Api, path_of
+from berm.kubernetes.client import path_of
+from berm.operator.api import Api
 from berm.operator.objects import REFERABLE, STACK, Managed, Provider, Reference, SecretKey, ValueSource
 from berm.reconcile.packages import PackageSource
 from berm.reconcile.sources import Checkout, GitSource, Source, tree_digest
@@ -99,7 +100,7 @@ class Inputs:
 
     def _output(self, reference: Reference) -> Any:
         target = self._owner.target(reference)
-        value = self._api.call("GET", target.path).get("status", {}).get("outputs", {})
+        value = self._api.request("GET", target.path).get("status", {}).get("outputs", {})
         for step in reference.output.split("."):
             parts = {str(index): item for index, item in enumerate(value)} if isinstance(value, list) else value
             if not isinstance(parts, dict) or step not in parts:

@@ -61,7 +61,7 @@ class Mirror(Generic[T]):
         while not self._closed.wait(pause(1, min(failures, _MOST_DOUBLINGS)) if failures else 0):
             try:
                 version = self._list()
-                for change, document in self._api.watch(self._path, self._query, version):
+                for change, document in self._api.watch(self._path, version, **self._query):
                     if self._closed.is_set():
                         return
                     self.note(document, is_gone=change == "DELETED")
@@ -74,12 +74,12 @@ class Mirror(Generic[T]):
                 self._changed.set()
 
     def _list(self) -> str:
-        documents, version = self._api.listing(self._path, self._query)
+        listed = self._api.list(self._path, **self._query)
         items: dict[tuple[str, str], T] = {}
-        for document in documents:
+        for document in listed["items"]:
             self._store(items, document, False)
         with self._writing:
             self._items = items
         self.is_current, self.failure = True, None
         self._changed.set()
-        return version
+        return listed["metadata"]["resourceVersion"]

@@ -8,7 +8,7 @@ from typing import Any, Literal
 
 from msgspec import Struct, field
 
-from berm.operator.api import path_of
+from berm.kubernetes.client import path_of
 
 GROUP = "berm.dev"
 RESOURCE_GROUP = f"resources.{GROUP}"

@@ -10,9 +10,10 @@ from typing import Any
 import msgspec
 
 from berm.diagnostics import BermError, Diagnostic
+from berm.kubernetes.client import JSON_PATCH, path_of
 from berm.model.addresses import Address
 from berm.operator import removal
-from berm.operator.api import JSON_PATCH, Api, Document, path_of
+from berm.operator.api import Api, Document
 from berm.operator.conditions import LONGEST_MESSAGE
 from berm.operator.inputs import RESOURCE_NAME, Inputs
 from berm.operator.objects import APPROVE, Identity, Managed, Report
@@ -36,7 +37,7 @@ _LARGEST_OUTPUT = 32_000
 class Run:
     def __init__(self, identity: Identity, home: Path, environment: Mapping[str, str], log: Log) -> None:
         self._api = Api(environment)
-        self._owner = msgspec.convert(self._api.call("GET", identity.path), Managed)
+        self._owner = msgspec.convert(self._api.request("GET", identity.path), Managed)
         self._home = home
         self._environment = environment
         self._log = log
@@ -58,7 +59,7 @@ class Run:
         status["lastRun"] = Report(id=run_id, result=result, message=message[:LONGEST_MESSAGE])
         patch = [{"op": "test", "path": "/metadata/uid", "value": self._owner.metadata.uid}]
         patch += [{"op": "add", "path": f"/status/{name}", "value": value} for name, value in status.items()]
-        self._api.call("PATCH", f"{self._owner.identity.path}/status", patch, JSON_PATCH)
+        self._api.request("PATCH", f"{self._owner.identity.path}/status", patch, JSON_PATCH)
         return result not in ("failed", "rolled back")
 
     def _reconcile(self, inputs: Inputs, status: Document) -> tuple[str, str]:

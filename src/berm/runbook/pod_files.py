@@ -10,8 +10,9 @@ from urllib.parse import urlencode
 import msgspec
 
 from berm.diagnostics import BermError, error
+from berm.kubernetes.access import Access
+from berm.kubernetes.kubeconfig import find_access
 from berm.model.host import Host
-from berm.providers.kubernetes.kubeconfig import Access, find_access
 from berm.runbook.commands import MAX_RESULT_BYTES
 from berm.sources.runbooks.pods import WAITER
 

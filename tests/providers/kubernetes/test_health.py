@@ -2,7 +2,7 @@
 
 import pytest
 
-from berm.providers.kubernetes.client import ApiError
+from berm.kubernetes.client import ApiError
 from berm.providers.kubernetes.health import health_of
 from berm.providers.kubernetes.previews import immutable_fields
 

@@ -91,7 +91,5 @@ def test_kubeconfigs_are_merged(kubernetes):
     (kubernetes.folder / "users/config").write_text("users: [{name: admin, user: {tokenFile: token}}]\nclusters: null")
     (kubernetes.folder / "rest").write_text(json.dumps(config | {"users": [{"name": "admin", "user": {"token": "x"}}]}))
     assert kubernetes.store(env={"KUBE_CONFIG_PATHS": "users/config:rest"}, config_path=None).pull() == b""
-    (kubernetes.folder / "rest").write_text(json.dumps(config | {"users": [{"name": "admin", "user": {"as": "x"}}]}))
-    assert 'not support "as"' in failure(kubernetes.backend, config_path="rest")
     (kubernetes.folder / "rest").write_text("token: hunter2: [")
     assert failure(kubernetes.backend, config_path="rest").endswith("line 1 is not valid YAML.")

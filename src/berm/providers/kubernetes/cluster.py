@@ -11,7 +11,7 @@ from urllib.parse import quote
 from msgspec import Struct
 
 from berm.diagnostics import BermError, did_you_mean, error
-from berm.providers.kubernetes.client import ApiError, Client, Json
+from berm.kubernetes.client import ApiError, Client, Json, api_path, path_of
 
 _WORTH_LISTING = 4
 
@@ -42,16 +42,11 @@ class Ref(Struct, frozen=True):
 
     @property
     def collection(self) -> str:
-        within = f"/namespaces/{quote(self.namespace, safe='')}" if self.namespace else ""
-        return f"{api_path(self.kind.api_version)}{within}/{self.kind.plural}"
+        return path_of(self.kind.api_version, self.kind.plural, self.namespace)
 
     @property
     def path(self) -> str:
-        return f"{self.collection}/{quote(self.name, safe='')}"
-
-
-def api_path(api_version: str) -> str:
-    return f"/apis/{quote(api_version)}" if "/" in api_version else f"/api/{quote(api_version)}"
+        return path_of(self.kind.api_version, self.kind.plural, self.namespace, self.name)
 
 
 class Cluster:
@@ -73,12 +68,8 @@ class Cluster:
         """Tells it from any other cluster, whatever its address. Empty if this user may not see that."""
 
         async def ask() -> str:
-            try:
-                return (await self.client.request("GET", "/api/v1/namespaces/kube-system"))["metadata"]["uid"]
-            except ApiError as refusal:
-                if refusal.code not in (403, 404):
-                    raise
-                return ""
+            found = await self.client.request_unless((403, 404), "GET", "/api/v1/namespaces/kube-system")
+            return found["metadata"]["uid"] if found else ""
 
         return await self.once("uid", ask)
 

@@ -10,8 +10,8 @@ import msgspec
 from msgspec import Struct
 
 from berm.diagnostics import BermError, Diagnostic, did_you_mean, warning
-from berm.providers.kubernetes.client import Json
-from berm.providers.kubernetes.cluster import Cluster, Kind, api_path
+from berm.kubernetes.client import Json, api_path
+from berm.providers.kubernetes.cluster import Cluster, Kind
 from berm.providers.kubernetes.objects import dig
 from berm.values.core import Path
 from berm.values.paths import show_path

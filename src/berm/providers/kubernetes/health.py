@@ -8,7 +8,7 @@ from typing import Literal
 
 from msgspec import Struct
 
-from berm.providers.kubernetes.client import ApiError, Client, Json
+from berm.kubernetes.client import ApiError, Client, Json
 from berm.providers.kubernetes.objects import dig, is_custom
 
 _MAX_CAUSES = 8

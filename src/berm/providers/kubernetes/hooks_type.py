@@ -8,8 +8,8 @@ from __future__ import annotations
 import asyncio
 
 from berm.diagnostics import BermError, Diagnostic
+from berm.kubernetes.client import Json
 from berm.model.providers import Remote, Reply
-from berm.providers.kubernetes.client import Json
 from berm.providers.kubernetes.cluster import Ref
 from berm.providers.kubernetes.health import hook_health
 from berm.providers.kubernetes.objects import POST_HOOKS, PRE_HOOKS

@@ -5,8 +5,8 @@ from __future__ import annotations
 from contextlib import suppress
 
 from berm.diagnostics import BermError, Diagnostic, error, warning
+from berm.kubernetes.client import ApiError, Json
 from berm.model.providers import Remote, Reply
-from berm.providers.kubernetes.client import ApiError, Json
 from berm.providers.kubernetes.cluster import Ref
 from berm.providers.kubernetes.conformity import check_against
 from berm.providers.kubernetes.health import HEALTHY, awaits_image, health_of

@@ -8,7 +8,7 @@ import msgspec
 from msgspec import Struct
 
 from berm.diagnostics import error
-from berm.providers.kubernetes.client import Json
+from berm.kubernetes.client import Json
 from berm.providers.kubernetes.cluster import Ref
 from berm.providers.kubernetes.ownership import without_foreign
 from berm.values.core import Path, Value

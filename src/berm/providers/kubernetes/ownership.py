@@ -11,7 +11,7 @@ from typing import Any
 
 import msgspec
 
-from berm.providers.kubernetes.client import Json
+from berm.kubernetes.client import Json
 from berm.values.core import Path
 
 MANAGER = "berm"

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from typing import Any
 
-from berm.providers.kubernetes.client import APPLY_PATCH, ApiError, Json
+from berm.kubernetes.client import APPLY_PATCH, ApiError, Json
 from berm.providers.kubernetes.cluster import Cluster, Ref
 from berm.providers.kubernetes.objects import addressed, counterpart, dig, put, view_of
 from berm.providers.kubernetes.ownership import MANAGER

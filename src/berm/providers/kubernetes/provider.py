@@ -11,16 +11,16 @@ from typing import Any
 import msgspec
 
 from berm.diagnostics import BermError, Diagnostic, error, warning
+from berm.kubernetes.client import Client, Unreachable
+from berm.kubernetes.kubeconfig import find_access
 from berm.model.addresses import Mode
 from berm.model.host import Host
 from berm.model.providers import ProviderLost, Remote, Reply, Watch
 from berm.model.state import StoredObject
 from berm.providers.builtin.base import InProcessProvider
-from berm.providers.kubernetes.client import Client, Unreachable
 from berm.providers.kubernetes.cluster import Cluster
 from berm.providers.kubernetes.conformity import check_against, check_in
 from berm.providers.kubernetes.hooks_type import HooksType
-from berm.providers.kubernetes.kubeconfig import find_access
 from berm.providers.kubernetes.object_type import ObjectType
 from berm.providers.kubernetes.objects import Memo
 from berm.providers.kubernetes.request import Request
@@ -31,6 +31,9 @@ from berm.providers.refusals import refusal, written_by_newer_provider
 from berm.values.core import List, Value, is_wholly_known
 from berm.values.types import STRING, Null, Unknown
 
+_USUAL_PARALLELISM = 10
+_MOST_REQUESTS = 64
+"""An API server queues what it cannot take at once, and by default admits 600 requests."""
 _SECONDS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600}
 _DURATION_PART = r"(\d+\.?\d*|\.\d+)(ms|s|m|h)"
 
@@ -63,7 +66,7 @@ class KubernetesProvider(InProcessProvider):
         timeout = _seconds(settings.get("timeout", "5m"))
         access = find_access(host.root, host.environment, settings.get("config_path", ""), settings.get("context", ""))
         await self.close()
-        self._client = Client(access, host.parallelism)
+        self._client = Client(access, _MOST_REQUESTS if host.parallelism == _USUAL_PARALLELISM else host.parallelism)
         cluster = Cluster(self._client, settings.get("namespace", ""))
         memo = Memo.new(await cluster.uid(), access.server, settings.get("namespace", ""))
         session = self._session = Session(cluster, Writer(cluster, timeout), memo, self._promises)
@@ -175,7 +178,7 @@ class KubernetesProvider(InProcessProvider):
 
     async def close(self) -> None:
         if self._client:
-            self._client.close()
+            await self._client.close()
 
 
 async def _answer(call: Awaitable[Reply]) -> Reply:

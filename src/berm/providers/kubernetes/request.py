@@ -10,7 +10,7 @@ from typing import Any
 from msgspec import Struct
 
 from berm.diagnostics import Diagnostic, error, warning
-from berm.providers.kubernetes.client import Json
+from berm.kubernetes.client import Json
 from berm.providers.kubernetes.cluster import Ref
 from berm.providers.kubernetes.objects import addressed, counterpart, dig, is_secret, put, view_of, whole_manifest
 from berm.providers.kubernetes.ownership import restoring, without_foreign

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from berm.providers.kubernetes.client import Json
+from berm.kubernetes.client import Json
 from berm.providers.kubernetes.objects import holds_data, is_secret
 from berm.providers.schema_documents import Document, DocumentSchema
 from berm.values.core import Map, Object, Value

@@ -9,7 +9,7 @@ import msgspec
 from msgspec import Struct
 
 from berm.diagnostics import error
-from berm.providers.kubernetes.client import Json
+from berm.kubernetes.client import Json
 from berm.providers.kubernetes.cluster import Cluster, Kind, Ref
 from berm.providers.kubernetes.conformity import Definition, definitions_from, definitions_in, drop_unknown_fields
 from berm.providers.kubernetes.objects import Memo

@@ -5,9 +5,9 @@ from __future__ import annotations
 import asyncio
 from collections.abc import Mapping
 
-from berm.providers.kubernetes.client import Client, Json
+from berm.kubernetes.access import Access
+from berm.kubernetes.client import Client, Json
 from berm.providers.kubernetes.cluster import Ref
-from berm.providers.kubernetes.kubeconfig import Access
 from berm.providers.kubernetes.objects import view_of
 from berm.providers.kubernetes.schema import object_value
 from berm.values.core import Value
@@ -29,7 +29,7 @@ async def until_changed(access: Access, expected: Mapping[Ref, Value]) -> None:
         for watch in watches:
             watch.cancel()
         await asyncio.gather(*watches, return_exceptions=True)
-        client.close()
+        await client.close()
 
 
 async def _watch(client: Client, path: str, objects: Mapping[str, tuple[Ref, Value]]) -> None:

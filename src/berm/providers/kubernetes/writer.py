@@ -8,7 +8,7 @@ import time
 from collections.abc import AsyncIterator, Callable
 
 from berm.diagnostics import BermError, Diagnostic, error
-from berm.providers.kubernetes.client import ApiError, Json, Unreachable
+from berm.kubernetes.client import JSON_PATCH, ApiError, Json, Unreachable
 from berm.providers.kubernetes.cluster import Cluster, Kind, Ref
 from berm.providers.kubernetes.health import HEALTHY, Health, causes, health_of
 from berm.providers.kubernetes.ownership import without_predecessors
@@ -28,10 +28,11 @@ class Writer:
         self.waiting_for: dict[Ref, str] = {}
         self._timeout = timeout
 
-    async def _rounds(self, seconds: float) -> AsyncIterator[None]:
-        """At once, and then again after each pause until the time is up."""
+    async def _rounds(self, seconds: float, *, at_once: bool = True) -> AsyncIterator[None]:
+        """Again after each pause, until the time is up."""
         deadline, pauses = time.monotonic() + seconds, iter(_PAUSES)
-        yield
+        if at_once:
+            yield
         while (now := time.monotonic()) < deadline and not self.stopped:
             pause = next(pauses, _PAUSES[-1])
             # Everyone wakes on the same ticks, so that their reads become one list.
@@ -81,7 +82,7 @@ class Writer:
                 {"op": "replace", "path": path, "value": entries},
             ]
             try:
-                return await self.cluster.client.request("PATCH", ref.path, patch, "application/json-patch+json")
+                return await self.cluster.client.request("PATCH", ref.path, patch, JSON_PATCH)
             except ApiError as refusal:
                 if refusal.code not in (409, 422):
                     raise
@@ -98,7 +99,7 @@ class Writer:
         if health is HEALTHY or not seconds:
             return live, []
         try:
-            async for _ in self._rounds(seconds):
+            async for _ in self._rounds(seconds, at_once=False):
                 try:
                     seen = await self.cluster.read(ref)
                 except Unreachable as lost:

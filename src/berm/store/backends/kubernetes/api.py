@@ -2,21 +2,19 @@
 
 from __future__ import annotations
 
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
-from urllib.parse import quote, urlencode
 
 import msgspec
 from msgspec import Struct
 
-from berm.diagnostics import BermError
+from berm.kubernetes.blocking import BlockingClient
+from berm.kubernetes.client import ApiError, path_of
 from berm.store.backends.faults import Conflict, failed
-from berm.store.backends.kubernetes.access import Access
-from berm.store.backends.web import Reply
 
 SECRET_BYTES = 1 << 20
 """The most that a Secret holds, and the size of Terraform's pieces."""
-_NAMES_ONLY = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,application/json"
 
 
 class Metadata(Struct, rename="camel", omit_defaults=True):
@@ -37,80 +35,55 @@ class Item(Struct, omit_defaults=True):
     spec: dict[str, Any] = {}
 
 
-class _Page(Struct):
-    next: str = msgspec.field(default="", name="continue")
-
-
-class _Listing(Struct):
-    metadata: _Page
-    items: list[Item] | None = None
-
-
-class _Status(Struct):
-    message: str = ""
-
-
 class Collection:
-    def __init__(self, access: Access, group: str, namespace: str, plural: str) -> None:
-        self._access = access
-        self._url = f"{access.server}/{group}/namespaces/{quote(namespace, safe='')}/{plural}"
+    def __init__(self, client: BlockingClient, api_version: str, namespace: str, plural: str) -> None:
+        self._client = client
+        self._where = (api_version, plural, namespace)
         self._place = f"{plural} in the namespace {namespace}"
 
     def get(self, name: str) -> Item | None:
-        reply = self._send("GET", _path(name), (404,))
-        return None if reply.status == 404 else reply.decode(Item)
+        return self._send("GET", name, (404,))
 
     def save(self, item: Item) -> str:
         """Creates an item that has no version. Raises `Conflict` unless its version is the stored one."""
         if item.metadata.resource_version:
-            reply = self._send("PUT", _path(item.metadata.name), (404, 409), item)
+            saved = self._send("PUT", item.metadata.name, (404, 409), item)
         else:
-            reply = self._send("POST", "", (409,), item)
-        if reply.status in (404, 409):
+            saved = self._send("POST", "", (409,), item)
+        if saved is None:
             raise Conflict
-        return reply.decode(Item).metadata.resource_version
+        return saved.metadata.resource_version
 
     def overwrite(self, item: Item) -> None:
-        while self._send("POST", "", (409,), item).status == 409:
-            if self._send("PUT", _path(item.metadata.name), (404,), item).status != 404:
-                return
+        while not (self._send("POST", "", (409,), item) or self._send("PUT", item.metadata.name, (404,), item)):
+            pass
 
     def delete(self, name: str) -> bool:
         """Whether there was such an item."""
-        return self._send("DELETE", _path(name), (404,)).status != 404
+        return self._send("DELETE", name, (404,)) is not None
 
     def select(self, **selectors: str) -> list[Metadata]:
-        query = {"limit": "500", **selectors}
-        found: list[Metadata] = []
-        while True:
-            listing = self._send("GET", f"?{urlencode(query)}", accept=_NAMES_ONLY).decode(_Listing)
-            found += (item.metadata for item in listing.items or ())
-            if not listing.metadata.next:
-                return found
-            query["continue"] = listing.metadata.next
+        with self._explained():
+            listed = self._client.list(path_of(*self._where), names_only=True, **selectors)
+            return [msgspec.convert(item["metadata"], Metadata) for item in listed["items"]]
 
-    def _send(
-        self, method: str, path: str, expected: tuple[int, ...] = (), item: Item | None = None, accept: str = ""
-    ) -> Reply:
-        body = msgspec.json.encode(item) if item else None
-        for renew in (False, True):
-            web, authorization = self._access.session(renew)
-            headers = {"Accept": accept or "application/json", "Content-Type": "application/json", **authorization}
-            reply = web.request(method, self._url + path, self._place, headers, body)
-            if reply.status != 401:
-                break
-        if reply.status in (200, 201, 202, *expected):
-            return reply
-        message = ""
-        with suppress(BermError):
-            message = reply.decode(_Status).message
-        raise failed("use", self._place, f"HTTP {reply.status}. {message}", denied=reply.status == 403)
+    def _send(self, method: str, name: str, expected: tuple[int, ...], item: Item | None = None) -> Item | None:
+        """None if the server refuses with one of the expected statuses."""
+        with self._explained():
+            reply = self._client.request_unless(expected, method, path_of(*self._where, name), item)
+            return None if reply is None else msgspec.convert(reply, Item)
+
+    @contextmanager
+    def _explained(self) -> Iterator[None]:
+        try:
+            yield
+        except ApiError as refusal:
+            reason = f"HTTP {refusal.code}. {refusal.message}"
+            raise failed("use", self._place, reason, denied=refusal.code == 403) from None
+        except (msgspec.ValidationError, KeyError):
+            raise failed("use", self._place, "the reply is not in the form that Kubernetes uses") from None
 
 
 def split(data: bytes) -> list[bytes]:
     """At least one piece, each of which fits a Secret."""
     return [data[start : start + SECRET_BYTES] for start in range(0, len(data) or 1, SECRET_BYTES)]
-
-
-def _path(name: str) -> str:
-    return f"/{quote(name, safe='')}"

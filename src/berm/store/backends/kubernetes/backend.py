@@ -15,9 +15,10 @@ from typing import Any
 
 from msgspec.structs import replace
 
+from berm.kubernetes.blocking import BlockingClient
 from berm.store.backends import lock_records
 from berm.store.backends.faults import Conflict, failed
-from berm.store.backends.kubernetes.access import Access
+from berm.store.backends.kubernetes.access import access_for
 from berm.store.backends.kubernetes.api import Collection, Item, Metadata, split
 from berm.store.backends.kubernetes.settings import KubernetesSettings, read_kubernetes_settings
 from berm.store.backends.kubernetes.side import SideSecrets
@@ -30,15 +31,15 @@ _SPARE = "spare/"
 
 def connect(settings: dict[str, Any], *, directory: Path, environment: Mapping[str, str]) -> Backend:
     chosen = read_kubernetes_settings(settings, environment)
-    return KubernetesBackend(Access(chosen, directory, environment), chosen)
+    return KubernetesBackend(BlockingClient(access_for(chosen, directory, environment)), chosen)
 
 
 class KubernetesBackend:
-    def __init__(self, access: Access, settings: KubernetesSettings) -> None:
-        self._access = access
+    def __init__(self, client: BlockingClient, settings: KubernetesSettings) -> None:
+        self._client = client
         self._settings = settings
-        self._secrets = Collection(access, "api/v1", settings.namespace, "secrets")
-        self._leases = Collection(access, "apis/coordination.k8s.io/v1", settings.namespace, "leases")
+        self._secrets = Collection(client, "v1", settings.namespace, "secrets")
+        self._leases = Collection(client, "coordination.k8s.io/v1", settings.namespace, "leases")
 
     def slot(self, workspace: str) -> KubernetesSlot:
         settings = self._settings
@@ -49,9 +50,7 @@ class KubernetesBackend:
             "tfstateWorkspace": workspace,
             "app.kubernetes.io/managed-by": "terraform",
         }
-        location = (
-            f"kubernetes://{self._access.server.rpartition('//')[2].rpartition('@')[2]}/{settings.namespace}/{name}"
-        )
+        location = f"kubernetes://{self._client.access.server.partition('//')[2]}/{settings.namespace}/{name}"
         return KubernetesSlot(self._secrets, _Lease(self._leases, f"lock-{name}", labels), name, labels, location)
 
     def workspaces(self) -> list[str]:
@@ -63,7 +62,7 @@ class KubernetesBackend:
         self._leases.delete(f"lock-{self._name(workspace)}")
 
     def close(self) -> None:
-        self._access.close()
+        self._client.close()
 
     def _name(self, workspace: str) -> str:
         return f"tfstate-{workspace}-{self._settings.secret_suffix}"

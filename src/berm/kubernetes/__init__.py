@@ -1,0 +1,1 @@
+"""Reaching a Kubernetes API server, for the provider, the state backend and the operator alike."""
