@@ -1,39 +1,44 @@
 """A loopback relay that delays what clients send, as the way to a real cluster does."""
 
+import asyncio
 import contextlib
-import socket
-import socketserver
 import threading
-import time
 
 from tests.lab.servers import LOOPBACK
 
 
 @contextlib.contextmanager
 def delayed(port, seconds):
-    """Yield a port that leads to `port`, and on which each round trip takes `seconds` longer."""
+    """Yield a port that leads to `port`. Each round trip takes `seconds` longer, and connecting costs one."""
+    loop = asyncio.new_event_loop()
 
-    class Relay(socketserver.BaseRequestHandler):
-        def handle(self):
-            with socket.create_connection((LOOPBACK, port)) as server:
-                threading.Thread(target=_copy, args=(server, self.request, 0), daemon=True).start()
-                _copy(self.request, server, seconds)
+    async def relay(from_client, to_client):
+        await asyncio.sleep(seconds)
+        from_server, to_server = await asyncio.open_connection(LOOPBACK, port)
+        await asyncio.gather(_copy(from_client, to_server, seconds), _copy(from_server, to_client, 0))
 
-    class Listener(socketserver.ThreadingTCPServer):
-        daemon_threads = True
-        request_queue_size = 128
-
-    with Listener((LOOPBACK, 0), Relay) as listener:
-        threading.Thread(target=listener.serve_forever, daemon=True).start()
-        yield listener.server_address[1]
-        listener.shutdown()
+    listener = loop.run_until_complete(asyncio.start_server(relay, LOOPBACK, 0))
+    threading.Thread(target=loop.run_forever, daemon=True).start()
+    try:
+        yield listener.sockets[0].getsockname()[1]
+    finally:
+        loop.call_soon_threadsafe(listener.close)
 
 
-def _copy(source, sink, seconds):
+async def _copy(source, sink, seconds):
+    """Each piece is delayed from its own arrival, so none waits behind another, and none rides along early."""
+    pieces = asyncio.Queue()
+    loop = asyncio.get_running_loop()
+
+    async def deliver():
+        while piece := await pieces.get():
+            await asyncio.sleep(piece[0] - loop.time())
+            sink.write(piece[1])
+        sink.close()
+
+    delivering = asyncio.create_task(deliver())
     with contextlib.suppress(OSError):
-        sink.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-        # What arrives during the pause goes with it, so a request that is sent in parts is delayed once.
-        while source.recv(1, socket.MSG_PEEK):
-            time.sleep(seconds)
-            sink.sendall(source.recv(1 << 20))
-        sink.shutdown(socket.SHUT_RDWR)
+        while data := await source.read(1 << 20):
+            pieces.put_nowait((loop.time() + seconds, data))
+    pieces.put_nowait(None)
+    await delivering
