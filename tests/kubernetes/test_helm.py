@@ -117,7 +117,7 @@ def test_a_hook_that_leaves_the_chart_does_not_run(berm, ns):
     (berm.directory / "templates/wipe.yaml").unlink()
     berm.apply()
     assert ns.names("jobs") == []
-    assert berm("state", "list").stdout == 'k8s_object.all["ConfigMap/settings"]\n'
+    assert berm("state", "list").stdout == 'k8s_object.all["ConfigMap/settings"]\nk8s_release.this["shop"]\n'
 
 
 def test_takes_over_a_release(berm, ns, helm):
@@ -127,11 +127,66 @@ def test_takes_over_a_release(berm, ns, helm):
     before = ns.get("deployments", "web"), ns.get("secrets", "key")["data"], ns.get("jobs", "setup")["metadata"]["uid"]
 
     assert "-stack=live" in berm.plan(status=1).stderr
-    assert "2 imported" in berm.apply("-stack=live").stdout
+    assert "3 imported" in berm.apply("-stack=live").stdout
     after = ns.get("deployments", "web")
     assert (after["metadata"]["generation"], container_of(after)) == (1, container_of(before[0]))
     assert (ns.get("secrets", "key")["data"], ns.get("jobs", "setup")["metadata"]["uid"]) == before[1:]
     berm.plan("-detailed-exitcode", "-stack=live")
+
+
+RELEASE = "'{{ .Release.Revision }} {{ .Release.IsInstall }} {{ .Release.IsUpgrade }}'"
+
+
+def history(helm, release):
+    return [(each["status"], each["description"]) for each in helm.json("history", release, "--output=json")]
+
+
+def test_revisions_are_helms_and_helm_can_take_the_release_back(berm, ns, helm):
+    def seen():
+        return ns.get("configmaps", "settings")["data"]["release"], ns.get("configmaps", "inner")["data"]["release"]
+
+    settings = template("ConfigMap", "settings", release=RELEASE, mode="{{ .Values.mode }}-{{ .Values.image.tag }}")
+    password = template("Secret", "key", password="x{{ randAlphaNum 20 }}")
+    migration = hook("migrate-{{ .Release.Revision }}", "pre-upgrade")
+    berm.write(chart(values="mode: a\nimage: {tag: v1}", settings=settings, key=password, migration=migration))
+    berm.write(chart("charts/inner/", "inner", a=template("ConfigMap", "inner", release=RELEASE)))
+    berm.apply()
+    key = ns.get("secrets", "key")["data"]
+    assert (seen(), ns.names("jobs")) == (("1 true false",) * 2, [])
+    berm.plan("-detailed-exitcode")
+
+    changed = ("-var=mode=b", "-var=image.tag=v2")
+    berm.apply(*changed)
+    assert (seen(), ns.names("jobs")) == (("2 false true",) * 2, ["migrate-2"])
+    berm.plan("-detailed-exitcode", *changed)
+    assert helm.json("get", "values", "shop", "--output=json") == {"mode": "b", "image": {"tag": "v2"}}
+
+    berm("rollback", "-auto-approve", status=None)
+    assert history(helm, "shop")[1:] == [("superseded", "Upgrade complete"), ("deployed", "Rollback to 1")]
+    assert seen()[0] == "1 true false"
+    berm.plan("-detailed-exitcode")
+
+    helm("rollback", "shop", "2")
+    assert (ns.get("configmaps", "settings")["data"]["mode"], ns.get("secrets", "key")["data"]) == ("b-v2", key)
+    berm.plan("-detailed-exitcode", *changed)
+    (berm.directory / "templates/key.yaml").unlink()
+    helm("upgrade", "shop", ".", "--set=mode=c")
+    assert (seen()[0], ns.get("secrets", "key")) == ("5 false true", None)
+    helm("uninstall", "shop")
+    assert (ns.names("configmaps"), ns.names("secrets")) == ([], [])
+
+
+def test_a_takeover_that_changes_the_release_is_an_upgrade(berm, ns, helm):
+    settings = template("ConfigMap", "settings", release=RELEASE, mode="{{ .Values.mode }}")
+    old = f"{{{{ if .Values.old }}}}\n{template('ConfigMap', 'old', a='b')}\n{{{{ end }}}}"
+    helm.write(chart("source/", values="mode: a", settings=settings, old=old, job=hook("migrate", "post-upgrade")))
+    helm("package", "source")
+    helm("install", "shop", "source", "--set=old=true")
+    applied = berm.apply("-var=mode=b")
+    assert "Helm installed ConfigMap/old" in applied.stdout + applied.stderr
+    assert (ns.get("configmaps", "settings")["data"]["release"], ns.names("jobs")) == ("2 false true", ["migrate"])
+    berm.destroy("-var=mode=b")
+    assert ns.names("secrets") == []
 
 
 QUEUE = """

@@ -122,12 +122,21 @@ def test_a_dependency_feeds_its_dependent_and_outlasts_it(tenant):
     assert tenant.state("app")["outputs"]["hidden"]["value"] == "hunter2"
     assert re.search(r"app +True +Applied", tenant.kubectl("get", "berm").stdout)
 
+    def deleting_namespace():
+        return tenant.kubectl("delete", "namespace", tenant.name, "--dry-run=server", status=None).stderr
+
+    assert "Delete the Stacks and cloud resources first" in eventually(deleting_namespace)
+    tenant.kubectl("annotate", "namespace", tenant.name, "berm.dev/abandon=true")
+    assert deleting_namespace() == ""
+    tenant.kubectl("annotate", "namespace", tenant.name, "berm.dev/abandon-")
+
     tenant.kubectl("delete", "stack", "base", "--wait=false")
     assert f"Stack {tenant.name}/app" in tenant.reaches("base", "InUse")["conditions"][-1]["message"]
     assert len(tenant.state("base")["resources"]) == 1
     tenant.delete("app")
     eventually(lambda: not tenant.get("base"))
     assert tenant.list("secrets") == []
+    eventually(lambda: not deleting_namespace())
 
 
 def test_pushes_are_applied_and_a_bad_one_waits(tenant, tmp_path, command_env):

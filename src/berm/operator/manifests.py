@@ -15,11 +15,12 @@ from berm.operator.api import Document
 from berm.operator.definitions import stack_definition
 from berm.operator.election import LEASE
 from berm.operator.jobs import CONTAINER_SECURITY, POD_SECURITY
-from berm.operator.objects import GROUP, RESOURCE_GROUP, RUNNER
+from berm.operator.objects import GROUP, RESOURCE_GROUP, RUNNER, STATE_LABEL
 
 OPERATOR = "berm-operator"
 PORT = 9742
 _STARTER = f"{OPERATOR}-jobs"
+_ABANDON = f"{GROUP}/abandon"
 _RBAC = "rbac.authorization.k8s.io"
 _READ = ("get", "list", "watch")
 _WRITE = ("create", "update", "patch", "delete")
@@ -60,7 +61,41 @@ def installation(namespace: str, image: str) -> list[Document]:
         _object(f"{_RBAC}/v1", "Role", OPERATOR, namespace, rules=election),
         _binding("", "ClusterRole", OPERATOR, namespace, OPERATOR),
         _binding(namespace, "Role", OPERATOR, namespace, OPERATOR),
+        *_namespace_guard(),
         _deployment(namespace, image),
+    ]
+
+
+def _namespace_guard() -> list[Document]:
+    """Once a namespace is being deleted, no Job can start there, and its states go. So that is refused beforehand.
+
+    Each state has a Lease, which the API server can follow without holding every Secret in memory.
+    """
+    name, api_version = f"{OPERATOR}-keep-states", "admissionregistration.k8s.io/v1"
+    advice = (
+        "' here, and what it tracks would be left behind. Delete the Stacks and cloud resources first, or annotate "
+        f"the namespace with {_ABANDON}=true.'"
+    )
+    rule = {"apiGroups": [""], "apiVersions": ["v1"], "operations": ["DELETE"], "resources": ["namespaces"]}
+    check = {
+        "expression": f"oldObject.metadata.?annotations[?'{_ABANDON}'].orValue('') == 'true'",
+        "messageExpression": f"'Berm keeps the state of ' + params.metadata.labels['{STATE_LABEL}'] + {advice}",
+    }
+    policy = {
+        "failurePolicy": "Ignore",
+        "paramKind": {"apiVersion": "coordination.k8s.io/v1", "kind": "Lease"},
+        "matchConstraints": {"resourceRules": [rule]},
+        "validations": [check],
+    }
+    states = {"matchExpressions": [{"key": STATE_LABEL, "operator": "Exists"}]}
+    binding = {
+        "policyName": name,
+        "paramRef": {"selector": states, "parameterNotFoundAction": "Allow"},
+        "validationActions": ["Deny"],
+    }
+    return [
+        _object(api_version, "ValidatingAdmissionPolicy", name, spec=policy),
+        _object(api_version, "ValidatingAdmissionPolicyBinding", name, spec=binding),
     ]
 
 

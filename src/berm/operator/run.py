@@ -16,7 +16,7 @@ from berm.operator import removal
 from berm.operator.api import Api, Document
 from berm.operator.conditions import LONGEST_MESSAGE
 from berm.operator.inputs import RESOURCE_NAME, Inputs
-from berm.operator.objects import APPROVE, Identity, Managed, Report
+from berm.operator.objects import APPROVE, STATE_LABEL, Identity, Managed, Report
 from berm.reconcile.gate import Policy
 from berm.reconcile.log import Log
 from berm.reconcile.records import Memory, Records
@@ -42,6 +42,7 @@ class Run:
         self._environment = environment
         self._log = log
         self._backend = {"secret_suffix": identity.slug, "namespace": identity.namespace, **self._api.connection}
+        self._backend["labels"] = {STATE_LABEL: identity.slug}
         self._reconciler: Reconciler | None = None
 
     def interrupt(self) -> bool:

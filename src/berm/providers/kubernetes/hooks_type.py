@@ -17,14 +17,14 @@ from berm.providers.kubernetes.ownership import is_ours
 from berm.providers.kubernetes.request import Request
 from berm.providers.kubernetes.schema import HOOKS, value_of
 from berm.providers.kubernetes.session import Session
-from berm.values.core import NULL, Object, Value
-from berm.values.types import Null
+from berm.values.core import NULL, Value
+from berm.values.types import Null, Unknown
 from berm.values.verbatim import as_plain
 
 
 class HooksType:
-    """`rendered` has the `digest` of all that makes the hooks due, some of the release's objects as `witnesses`, and
-    for each hook, `each`, as an object's `rendered`.
+    """`rendered` has the release's `event`, which is empty if it has no new revision, some of its objects as
+    `witnesses`, and for each hook, `each`, as an object's `rendered`.
     """
 
     def __init__(self, session: Session) -> None:
@@ -40,26 +40,26 @@ class HooksType:
         if type(config) is Null:
             return Reply(stage=stage)
         rendered = as_plain(config["rendered"]) or {}
-        digest = rendered["digest"] if type(rendered.get("digest")) is str else ""
-        is_new = type(before) is Null
-        if not is_new and before["unfinished"] is True:
-            event = before["event"]
-        elif not is_new and digest and digest == self._session.remembered(prior.private).digest:
+        event, is_new = rendered.get("event"), type(before) is Null
+        if event in (None, "") and not is_new:
             return Reply(prior, authoritative=True, stage=stage)
-        elif type(config["event"]) is not Null:
+        if event == "install" and phase == "post":
             event = config["event"]
-        else:
-            event = await self._first_event(rendered.get("witnesses", ())) if is_new else "upgrade"
-        for _, request in _due(config, f"{phase}-{event}"):
+        elif event == "install":
+            was_adopted = not is_new and before["event"] == "adopt"
+            event = await self._first_event(rendered["witnesses"], was_adopted)
+        for _, request in _due(config, f"{phase}-{'upgrade' if type(event) is Unknown else event}"):
             await self._session.cluster.require("create", (await self._session.planned_place(request))[0])
         revision = 1 if is_new else before["revision"] + 1
+        event = "adopt" if event in (None, "") else event
         planned = value_of(HOOKS, id=config["id"], hooks=config["hooks"], event=event, revision=revision)
-        return Reply(Remote(planned, self._session.memo.encode(digest=digest)), authoritative=True, stage=stage)
+        return Reply(Remote(planned, self._session.memo.encode()), authoritative=True, stage=stage)
 
-    async def _first_event(self, witnesses: list[Json]) -> str:
+    async def _first_event(self, witnesses: list[Json], was_adopted: bool) -> str:
+        """Objects with no release record may have come from `helm template`, by way of kubectl or Argo CD."""
         refs = filter(None, await asyncio.gather(*map(self._session.stored_place, witnesses)))
         found = list(filter(None, await asyncio.gather(*map(self._session.cluster.read, refs))))
-        return "install" if not found else "upgrade" if any(map(is_ours, found)) else "adopt"
+        return "adopt" if found and (was_adopted or not any(map(is_ours, found))) else "install"
 
     async def apply(self, prior: Value, planned: Remote, config: Value) -> Reply:
         self._session.remembered(planned.private)
@@ -68,8 +68,7 @@ class HooksType:
             event = "post-delete" if _phase(prior) == "pre" else "pre-delete"
             return Reply(Remote(NULL), await self._run(_due(prior, event)))
         problems = await self._run(_due(config, f"{_phase(value)}-{value['event']}"))
-        result = Object(value, unfinished=True) if problems else value
-        return Reply(Remote(result, planned.private), problems, authoritative=True)
+        return Reply(planned, problems, authoritative=True)
 
     async def _run(self, due: list[tuple[list[str], Request]]) -> list[Diagnostic]:
         """One at a time. As in Helm, those that succeeded are cleaned up only at the end: later ones may need them."""

@@ -137,9 +137,7 @@ class ObjectType:
             return manifest, ""
 
     async def _preview_elsewhere(self, request: Request, ref: Ref, manifest: Json) -> Json:
-        if not (request.says("has_namespace") or ref.namespace in self._session.promises.namespaces):
-            detail = f'There is no namespace "{ref.namespace}". Create it, or add a Namespace object for it.'
-            raise error("Unknown namespace", detail)
+        self._session.promises.require_namespace(ref.namespace, request.says("has_namespace"))
         try:
             return await preview(self._cluster, ref, manifest, None, Ref(ref.kind, "default", ref.name))
         except ApiError as refusal:

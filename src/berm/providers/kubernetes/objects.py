@@ -14,7 +14,7 @@ from berm.providers.kubernetes.ownership import without_foreign
 from berm.values.core import Path, Value
 from berm.values.verbatim import as_plain
 
-DEFINITIONS, PRE_HOOKS, SETTINGS, WORKLOADS, POST_HOOKS = range(1, 6)
+DEFINITIONS, PRE_HOOKS, SETTINGS, WORKLOADS, POST_HOOKS, RELEASE_RECORD = range(1, 7)
 """The stages of an apply. Custom objects share one with workloads, since either may wait for the other."""
 
 _STAGES = {
@@ -28,10 +28,22 @@ _STAGES = {
         SETTINGS,
     ),
 }
-_PETS = ("Namespace", "CustomResourceDefinition", "PersistentVolume", "PersistentVolumeClaim", "VolumeSnapshot")
-_CUSTOM_PET_ENDINGS = (
-    *("cluster", "database", "instance", "table", "bucket", "volume", "disk", "filesystem", "snapshot", "backup"),
-    *("queue", "topic", "stream", "key", "repository", "sql", "db", "kafka", "redis", "elasticsearch"),
+_PET_MARK = "berm.dev/pet"
+_PETS = (
+    *("Namespace", "CustomResourceDefinition", "PersistentVolume", "PersistentVolumeClaim"),
+    *("VolumeSnapshot", "VolumeSnapshotContent", "VolumeGroupSnapshot", "VolumeGroupSnapshotContent"),
+)
+# Deleting a custom object can delete anything, so each is a pet unless it is known to hold only settings.
+_SETTINGS_GROUPS = (
+    *("cert-manager.io", "networking.istio.io", "security.istio.io", "telemetry.istio.io", "traefik.io", "keda.sh"),
+    *("traefik.containo.us", "projectcontour.io", "configuration.konghq.com", "gateway.envoyproxy.io", "kyverno.io"),
+    *("linkerd.io", "policy.linkerd.io", "cilium.io", "constraints.gatekeeper.sh", "templates.gatekeeper.sh"),
+    *("route.openshift.io", "apps.openshift.io", "build.openshift.io", "secrets-store.csi.x-k8s.io"),
+)
+_SETTINGS_KINDS = (
+    *("ServiceMonitor", "PodMonitor", "PrometheusRule", "Probe", "ScrapeConfig", "AlertmanagerConfig"),
+    *("ExternalSecret", "SecretStore", "ClusterSecretStore", "SealedSecret", "GrafanaDashboard", "Rollout"),
+    *("BackendConfig", "FrontendConfig", "ManagedCertificate", "TargetGroupBinding", "NetworkAttachmentDefinition"),
 )
 _BOOKKEEPING = frozenset(
     {"uid", "resourceVersion", "generation", "creationTimestamp", "managedFields", "selfLink"}
@@ -90,9 +102,11 @@ def stage_of(manifest: Json) -> int:
 
 
 def holds_data(manifest: Json) -> bool:
-    kind = manifest["kind"]
+    kind, marked = manifest["kind"], dig(manifest, "metadata", "annotations", _PET_MARK)
+    if marked is not None:
+        return marked != "false"
     if is_custom(manifest):
-        return kind.lower().endswith(_CUSTOM_PET_ENDINGS)
+        return kind not in _SETTINGS_KINDS and manifest["apiVersion"].partition("/")[0] not in _SETTINGS_GROUPS
     return kind in _PETS or dig(manifest, "spec", "persistentVolumeClaimRetentionPolicy", "whenDeleted") == "Delete"
 
 

@@ -23,8 +23,10 @@ from berm.providers.kubernetes.conformity import check_against, check_in
 from berm.providers.kubernetes.hooks_type import HooksType
 from berm.providers.kubernetes.object_type import ObjectType
 from berm.providers.kubernetes.objects import Memo
+from berm.providers.kubernetes.records import Records, summary_of
+from berm.providers.kubernetes.release_type import ReleaseType
 from berm.providers.kubernetes.request import Request
-from berm.providers.kubernetes.schema import CLUSTER, DOCUMENT, HOOKS, OBJECT, object_value, value_of
+from berm.providers.kubernetes.schema import CLUSTER, DOCUMENT, HOOKS, OBJECT, RELEASE, object_value, value_of
 from berm.providers.kubernetes.session import Promises, Session
 from berm.providers.kubernetes.writer import Writer
 from berm.providers.refusals import refusal, written_by_newer_provider
@@ -48,7 +50,7 @@ class KubernetesProvider(InProcessProvider):
         self._promises = Promises()
         self._client: Client | None = None
         self._session: Session | None = None
-        self._types: dict[str, ObjectType | HooksType] = {}
+        self._types: dict[str, ObjectType | HooksType | ReleaseType] = {}
         self._validating: asyncio.Future[Reply] | None = None
 
     async def validate_configuration(self, config: Value) -> Reply:
@@ -70,7 +72,7 @@ class KubernetesProvider(InProcessProvider):
         cluster = Cluster(self._client, settings.get("namespace", ""))
         memo = Memo.new(await cluster.uid(), access.server, settings.get("namespace", ""))
         session = self._session = Session(cluster, Writer(cluster, timeout), memo, self._promises)
-        self._types = {OBJECT: ObjectType(session), HOOKS: HooksType(session)}
+        self._types = {OBJECT: ObjectType(session), HOOKS: HooksType(session), RELEASE: ReleaseType(session)}
         return Reply()
 
     def _connected(self) -> Session:
@@ -110,16 +112,21 @@ class KubernetesProvider(InProcessProvider):
         return Reply(diagnostics=request.warnings)
 
     async def open_ephemeral(self, type_name: str, config: Value) -> Reply:
-        return await _answer(self._describe(config["discover"] is True))
+        return await _answer(self._describe(config))
 
-    async def _describe(self, discover: bool) -> Reply:
+    async def _describe(self, config: Value) -> Reply:
         if self._session is None:
             return Reply(Remote(value_of(CLUSTER)))
         cluster = self._session.cluster
+        release, namespace = (
+            each if type(each) is str else "" for each in (config["release"], config["release_namespace"])
+        )
+        record = await Records(cluster.client, namespace or cluster.namespace, release).latest() if release else None
         value = value_of(
             CLUSTER,
+            record=record and summary_of(record),
             version=(await cluster.once("version", lambda: cluster.client.request("GET", "/version")))["gitVersion"],
-            api_versions=List(await cluster.api_versions() if discover else (), STRING),
+            api_versions=List(await cluster.api_versions() if config["discover"] is True else (), STRING),
             namespace=cluster.namespace,
             config_path=self._settings.get("config_path", ""),
             context=cluster.client.access.context,
@@ -141,7 +148,7 @@ class KubernetesProvider(InProcessProvider):
             return refusal("Invalid resource in state", f"The stored {type_name} cannot be read.")
 
     async def import_object(self, type_name: str, import_id: str, identity: Value | None) -> Reply:
-        if type_name != OBJECT or identity is not None:
+        if type_name == HOOKS or identity is not None:
             return await super().import_object(type_name, import_id, identity)
         return await _answer(self._type(type_name).import_object(import_id))
 
@@ -192,6 +199,8 @@ def _stored_value(type_name: str, stored: dict[str, Any]) -> Value:
     """Not by way of the JSON codec, which would normalize the text of a ConfigMap."""
     if type_name == HOOKS:
         return value_of(HOOKS, **stored | {"hooks": stored["hooks"]["value"]})
+    if type_name == RELEASE:
+        return value_of(RELEASE, **stored)
     view = stored["manifest"]["value"]
     if stored["secret"]:
         view["data"] = {key: entry["value"] for key, entry in stored["secret"].items()}

@@ -1,4 +1,4 @@
-"""The provider's schema, and the values of its two resource types."""
+"""The provider's schema, and the values of its resource types."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ from berm.values.core import Map, Object, Value
 from berm.values.types import STRING, object_of
 from berm.values.verbatim import as_value
 
-OBJECT, HOOKS, CLUSTER = "k8s_object", "k8s_hooks", "k8s_cluster"
+OBJECT, HOOKS, RELEASE, CLUSTER = "k8s_object", "k8s_hooks", "k8s_release", "k8s_cluster"
 
 
 def _schema(**attributes: tuple[Any, str, str]) -> Document:
@@ -24,7 +24,6 @@ def _schema(**attributes: tuple[Any, str, str]) -> Document:
 
 _SECRET = {"nesting_mode": "map", "attributes": {"value": {"type": "string", "required": True, "sensitive": True}}}
 _RENDERED = ("dynamic", "optional", "What the source knows about its rendering. It is not stored.")
-_UNFINISHED = ("bool", "computed", "The last apply failed here, so the next one tries again.")
 DOCUMENT: Document = {
     "provider": _schema(
         config_path=("string", "optional", "The kubeconfig, if it is not the one that kubectl would use."),
@@ -40,7 +39,7 @@ DOCUMENT: Document = {
             keep=("bool", "optional", "The object is never deleted, only forgotten."),
             holds_data=("bool", "computed", "It is a pet."),
             managed_by=("string", "computed", "What applied it, until Berm has taken it over."),
-            unfinished=_UNFINISHED,
+            unfinished=("bool", "computed", "The last apply failed here, so the next one tries again."),
             rendered=_RENDERED,
         ),
         HOOKS: _schema(
@@ -48,7 +47,12 @@ DOCUMENT: Document = {
             hooks=("dynamic", "required", "Each with its `events`, `delete_policy` and `manifest`, in order."),
             event=("string", "optional", "Why they last ran: install or upgrade; or adopt, for which none runs."),
             revision=("number", "computed", "Counts the times that they were due."),
-            unfinished=_UNFINISHED,
+            rendered=_RENDERED,
+        ),
+        RELEASE: _schema(
+            id=("string", "required", "NAMESPACE/RELEASE."),
+            chart=("string", "required", "NAME-VERSION."),
+            revision=("number", "required", "The one that the objects were rendered as."),
             rendered=_RENDERED,
         ),
     },
@@ -58,6 +62,9 @@ DOCUMENT: Document = {
             api_versions=(["list", "string"], "computed", "The group versions and kinds that it serves."),
             version=("string", "computed", "Its version. Null while the provider's configuration is unknown."),
             namespace=("string", "computed", "The namespace of objects that name none."),
+            release=("string", "optional", "The name of a Helm release."),
+            release_namespace=("string", "optional", "Where it is, if not in `namespace`."),
+            record=("dynamic", "computed", "Its latest revision, if it has one."),
             config_path=("string", "computed", "As configured."),
             context=("string", "computed", "The context in use."),
         )

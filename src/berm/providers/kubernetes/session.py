@@ -1,4 +1,4 @@
-"""A configured provider's cluster, and what both resource types need of it."""
+"""A configured provider's cluster, and what its resource types need of it."""
 
 from __future__ import annotations
 
@@ -29,6 +29,13 @@ class Promises:
             self.namespaces.add(manifest["metadata"]["name"])
         elif manifest["kind"] == "CustomResourceDefinition":
             self._definitions |= definitions_in(manifest.get("spec"))
+
+    def require_namespace(self, name: str, is_in_source: bool) -> None:
+        """For one that the cluster lacks."""
+        if not (is_in_source or name in self.namespaces):
+            raise error(
+                "Unknown namespace", f'There is no namespace "{name}". Create it, or add a Namespace object for it.'
+            )
 
     def definition(self, request: Request) -> Definition | None:
         own = request.says("definition")

@@ -21,6 +21,7 @@ from berm.sources.kubernetes.programs import run_program
 
 MAX_CHART_BYTES = 100 << 20
 _MAX_NESTING = 8
+_DEEPEST = f"templates/{'berm/' * 32}first.yaml"
 
 
 def files_of(chart: Path, span: Span) -> Iterator[tuple[str, bytes]]:
@@ -65,17 +66,37 @@ def _under(folder: Path) -> Iterator[Path]:
 
 
 @contextmanager
-def without_state(chart: Path) -> Iterator[Path]:
-    """Helm reads every file in a chart, refuses a large one, and lets templates see them all."""
+def as_given_to_helm(chart: Path, first: str) -> Iterator[Path]:
+    """Without Berm's own files, since Helm refuses a large one and lets templates see them all.
+
+    `first` is a template to run before the chart's own, if it is not empty. Helm begins with the deepest.
+    """
     entries = list(chart.iterdir()) if chart.is_dir() else []
     own = [each for each in entries if ".tfstate" not in each.name and each.name not in (".berm", ".terraform")]
-    if len(own) == len(entries):
+    if len(own) == len(entries) and not first:
         yield chart
         return
     with tempfile.TemporaryDirectory() as scratch:
+        if not entries:
+            yield _repacked(chart, Path(scratch, chart.name), first.encode())
+            return
+        if first:
+            Path(scratch, _DEEPEST).parent.mkdir(parents=True)
+            Path(scratch, _DEEPEST).write_text(first)
+            own = [*(each for each in own if each.name != "templates"), *chart.glob("templates/*")]
         for entry in own:
-            Path(scratch, entry.name).symlink_to(entry)
+            Path(scratch, entry.relative_to(chart)).symlink_to(entry)
         yield Path(scratch)
+
+
+def _repacked(archive: Path, destination: Path, first: bytes) -> Path:
+    with tarfile.open(archive) as source, tarfile.open(destination, "w:gz", compresslevel=1) as copy:
+        for member in source:
+            copy.addfile(member, source.extractfile(member) if member.isfile() else None)
+        added = tarfile.TarInfo(f"{member.name.partition('/')[0]}/{_DEEPEST}")
+        added.size = len(first)
+        copy.addfile(added, io.BytesIO(first))
+    return destination
 
 
 def pulled(address: str, host: Host, span: Span) -> Path:

@@ -37,6 +37,13 @@ class Document(Struct):
     span: Span
     keep: bool = False
     """Never to be deleted."""
+    origin: str = ""
+    """In a chart: its file, as Helm names it."""
+
+    @property
+    def is_definition(self) -> bool:
+        """It is from a chart's `crds/`, and so no part of the release."""
+        return bool(re.match(r"[^/]+/(charts/[^/]+/)*crds/", self.origin))
 
 
 def line_of(source: SourceFile, line: int = 1, *, hidden: bool = False) -> Span:
@@ -155,15 +162,33 @@ class _Reader:
             return text
         if tag and tag not in _PLAIN_TAGS:
             raise self.failure(f"Kubernetes does not know the tag {tag}", event.start_mark)
-        if text in _WORDS:
-            return _WORDS[text]
-        if text[0] in "+-.0123456789":
-            digits = text.replace("_", "")
-            if _INTEGER.fullmatch(digits):
-                return int(digits, 8 if digits.lstrip("+-").startswith("0") and digits.lstrip("+-").isdigit() else 0)
-            if _FLOAT.fullmatch(digits) and abs(number := float(digits)) != float("inf"):
-                return int(number) if number.is_integer() and abs(number) < 2**53 else number
-        return text
+        return _plain_scalar(text)
+
+
+def _plain_scalar(text: str) -> Any:
+    if text in _WORDS:
+        return _WORDS[text]
+    if text[0] in "+-.0123456789":
+        digits = text.replace("_", "")
+        if _INTEGER.fullmatch(digits):
+            return int(digits, 8 if digits.lstrip("+-").startswith("0") and digits.lstrip("+-").isdigit() else 0)
+        if _FLOAT.fullmatch(digits) and abs(number := float(digits)) != float("inf"):
+            return int(number) if number.is_integer() and abs(number) < 2**53 else number
+    return text
+
+
+class _Dumper(getattr(yaml, "CSafeDumper", yaml.SafeDumper)):  # type: ignore[misc]
+    def represent_text(self, text: str) -> Any:
+        """PyYAML would leave out the quotes that Kubernetes needs around such as `y` and `1e3`."""
+        style = "|" if "\n" in text else None if _plain_scalar(text) == text else '"'
+        return self.represent_scalar("tag:yaml.org,2002:str", text, style)
+
+
+_Dumper.add_representer(str, _Dumper.represent_text)
+
+
+def as_yaml(document: Json) -> str:
+    return yaml.dump(document, Dumper=_Dumper, sort_keys=False, allow_unicode=True)
 
 
 def objects_in(value: Any, span: Span) -> Iterator[Document]:

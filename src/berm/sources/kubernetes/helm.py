@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import posixpath
 import re
+import tempfile
 from collections import deque
 from pathlib import Path
 from typing import Any
@@ -13,10 +14,11 @@ import msgspec
 from berm.diagnostics import BermError, SourceFile, Span, error
 from berm.model.declarations import Module
 from berm.sources.building import Builder
-from berm.sources.kubernetes.charts import fetch_dependencies, files_of, pulled, without_state
+from berm.sources.kubernetes.charts import as_given_to_helm, fetch_dependencies, files_of, pulled
 from berm.sources.kubernetes.documents import Document, Json, line_of, named_span, objects_in, parse
 from berm.sources.kubernetes.module import Source, Target, builder_for, declare
 from berm.sources.kubernetes.programs import run_program
+from berm.sources.kubernetes.releases import IS_UPGRADE, REVISION
 from berm.sources.kubernetes.variation import is_hook
 from berm.sources.table import Site
 from berm.values.core import NULL, List
@@ -28,6 +30,7 @@ _RANDOM = (
     rb"\b(rand(Alpha|AlphaNum|Ascii|Numeric|Bytes|Int)|uuidv4|shuffle|htpasswd|bcrypt|encryptAES"
     rb"|gen(PrivateKey|CA|SelfSignedCert|SignedCert)\w*)\b"
 )
+_REVISION = rb"\b(Revision|IsInstall|IsUpgrade)\b|\.Release\s*(\||-?\}\})"
 _RUNNABLE_HOOK = r"\b(pre|post)-(install|upgrade|delete)\b"
 _NO_LOOKUPS = (
     "The chart's lookup calls found nothing, because Helm makes them only when the cluster has all of the chart's "
@@ -59,7 +62,7 @@ def load(site: Site) -> Module | None:
         render=helm.render,
         is_random=bool(re.search(_RANDOM, helm.text)),
         needs_api_versions=b"APIVersions" in helm.text,
-        release=lambda variables: str(variables["release_name"]),
+        chart=helm,
         warnings=helm.warnings,
     )
     return declare(builder, site, source)
@@ -77,7 +80,7 @@ def _declare_values(builder: Builder, site: Site, helm: _Helm) -> None:
         if name not in _OWN_VARIABLES:
             builder.variable(name, _type_for(default), NULL)
     chosen = site.host.selections.get("stack") if site.is_root else None
-    builder.variable("release_name", STRING, chosen or helm.name, nullable=False)
+    builder.variable("release_name", STRING, chosen or helm.metadata["name"], nullable=False)
     builder.variable("values", DYNAMIC, NULL, description="Any values, as an object.")
     builder.variable("values_files", list_of(STRING), List((), STRING), nullable=False)
     builder.variable("set", list_of(STRING), List((), STRING), nullable=False, description="As for helm --set.")
@@ -98,7 +101,8 @@ class _Helm:
         self._files = files
         self._spans: dict[str, Span] = {}
         self.warnings: list[str] = []
-        self.name = str(_mapping(self._file("Chart.yaml")).get("name"))
+        described = _mapping(self._file("Chart.yaml"))
+        self.metadata = {name: str(described.get(name, "")) for name in ("apiVersion", "name", "version", "appVersion")}
         self.defaults = _mapping(self._file("values.yaml"))
         self.text = b"\n".join(content for name, content in files.items() if "crds/" not in name)
 
@@ -106,28 +110,60 @@ class _Helm:
         return SourceFile.decode(posixpath.normpath(f"{self._prefix}/{name}"), self._files.get(name, b""))
 
     def render(self, variables: Json, target: Target) -> list[Document]:
-        release = variables["release_name"]
+        release, revision = variables["release_name"], variables.get(REVISION, 1)
+        command = [
+            *("helm", "template", "--include-crds", "--skip-tests", f"--namespace={target.namespace}"),
+            *(["--is-upgrade"] if variables.get(IS_UPGRADE) else []),
+            *_value_options(variables),
+        ]
+        given = msgspec.json.encode(self._own_values(variables))
+        # `helm template` has no option for the revision.
+        first = "" if revision == 1 else f'{{{{- $_ := set .Release "Revision" {revision} -}}}}'
+        with as_given_to_helm(self._chart, first) as chart:
+            printed = self._run(command, ["--", release, str(chart)], given, target)
+        return self.documents_in(printed, release, target.namespace)
+
+    def reads_revision(self, variables: Json) -> bool:
+        """A value can, by way of `tpl`."""
+        texts = [self.text, repr(variables).encode()]
+        for name in variables["values_files"] if isinstance(variables["values_files"], list) else ():
+            try:
+                texts.append((self._host.root / str(name)).read_bytes())
+            except (OSError, ValueError):
+                return True
+        return any(re.search(_REVISION, text) for text in texts)
+
+    def given_values(self, variables: Json) -> Json:
+        """As `helm get values` shows them. Helm merges them itself, for a chart that only prints them."""
+        own = self._own_values(variables)
+        if not (variables["values_files"] or variables["set"]):
+            return own
+        with tempfile.TemporaryDirectory() as scratch:
+            Path(scratch, "templates").mkdir()
+            Path(scratch, "Chart.yaml").write_text("{apiVersion: v2, name: values, version: 1.0.0}")
+            Path(scratch, "templates/values.yaml").write_text("values: {{ toJson .Values | quote }}")
+            command = ["helm", "template", *_value_options(variables), scratch]
+            printed = run_program(self._host, command, self._span, msgspec.json.encode(own))
+        return msgspec.json.decode(_mapping(printed)["values"])
+
+    def _own_values(self, variables: Json) -> Json:
         values = variables["values"] or {}
         if not isinstance(values, dict):
             raise error("Invalid value for input variable", '"values" must be an object.', self._span)
         own = {name: variables[name] for name in self.defaults if name in variables and name not in _OWN_VARIABLES[1:]}
-        given = msgspec.json.encode(_merged(values, {name: item for name, item in own.items() if item is not None}))
-        command = [
-            *("helm", "template", "--include-crds", "--skip-tests", f"--namespace={target.namespace}"),
-            *(f"--values={name}" for name in (*variables["values_files"], "-")),
-            *(f"--set={option}" for option in variables["set"]),
-        ]
-        with without_state(self._chart) as chart:
-            printed = self._run(command, ["--", release, str(chart)], given, target)
+        return _merged(values, {name: item for name, item in own.items() if item is not None})
+
+    def documents_in(self, printed: SourceFile, release: str, namespace: str) -> list[Document]:
         lines = printed.text.split("\n")
         origins = deque((number, line[10:]) for number, line in enumerate(lines, 1) if line.startswith("# Source: "))
         documents, origin = [], ""
         for value, line in parse(printed, strict=False):
             while origins and origins[0][0] < line:
-                origin = origins.popleft()[1].strip().partition("/")[2]
-            for each in objects_in(value, self._span_of(origin)):
+                origin = origins.popleft()[1].strip()
+            for each in objects_in(value, self._span_of(origin.partition("/")[2])):
+                each.origin = origin
                 if not is_hook(each.manifest):
-                    documents.append(_as_installed(each, origin, release, target.namespace))
+                    documents.append(_as_installed(each, release, namespace))
                 elif re.search(_RUNNABLE_HOOK, str(each.manifest["metadata"]["annotations"]["helm.sh/hook"])):
                     documents.append(each)
         return documents
@@ -153,13 +189,17 @@ class _Helm:
         return self._spans[origin]
 
 
-def _as_installed(document: Document, origin: str, release: str, namespace: str) -> Document:
+def _value_options(variables: Json) -> list[str]:
+    files = [f"--values={name}" for name in (*variables["values_files"], "-")]
+    return files + [f"--set={option}" for option in variables["set"]]
+
+
+def _as_installed(document: Document, release: str, namespace: str) -> Document:
     """With the marks that Helm puts on what it installs, so that it can take the release back."""
     metadata = document.manifest["metadata"]
     annotations = metadata.get("annotations", {})
-    is_definition = bool(re.match(r"(charts/[^/]+/)*crds/", origin))
-    document.keep = is_definition or annotations.get("helm.sh/resource-policy") == "keep"
-    if not is_definition:
+    document.keep = document.is_definition or annotations.get("helm.sh/resource-policy") == "keep"
+    if not document.is_definition:
         metadata["labels"] = metadata.get("labels", {}) | {"app.kubernetes.io/managed-by": "Helm"}
         marks = {"meta.helm.sh/release-name": release, "meta.helm.sh/release-namespace": namespace}
         metadata["annotations"] = annotations | marks

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from hashlib import sha256
 from typing import Any
 
 import msgspec
@@ -14,16 +13,14 @@ from berm.hcl.ast import Expression
 from berm.model.addresses import Address, InstanceKey
 from berm.model.declarations import Module
 from berm.sources.building import Builder
-from berm.sources.kubernetes.documents import Document, Json
-from berm.sources.kubernetes.variation import Rendered, is_hook, render_fully
+from berm.sources.kubernetes.documents import Document, Json, as_yaml
+from berm.sources.kubernetes.releases import Chart, Latest, Release
+from berm.sources.kubernetes.variation import Rendered, is_hook, marked, render_fully
 from berm.sources.table import Site
-from berm.values.core import ANY_UNKNOWN, MARKS, NULL, UNKNOWN, Marked, Object, Path, Value, traits
-from berm.values.marks import bare, mark_paths, marked_paths
+from berm.values.core import ANY_UNKNOWN, MARKS, NULL, UNKNOWN, Marked, Object, Value, traits
+from berm.values.marks import bare, marked_paths
 from berm.values.types import BOOL, STRING, Null, Unknown
 from berm.values.verbatim import as_plain, as_value
-
-_MAX_WITNESSES = 20
-_DEFINITIONS = ("Namespace", "CustomResourceDefinition")
 
 
 class Target(Struct, frozen=True):
@@ -43,8 +40,7 @@ class Source(Struct, frozen=True, kw_only=True):
     needs_api_versions: bool = False
     is_lenient: bool = False
     """Its own tool leaves out the fields that a kind does not have, and its users rely on that."""
-    release: Callable[[Json], str] | None = None
-    """For a Helm chart: its release's name, from the variables."""
+    chart: Chart | None = None
     warnings: list[str] = []
     """Filled by `render`."""
 
@@ -63,8 +59,13 @@ def declare(builder: Builder, site: Site, source: Source) -> Module:
     variables = builder.computed(
         lambda *values: Object(zip(names, values, strict=True)), *(builder.reference("var", name) for name in names)
     )
-    discover = {"discover": builder.constant(source.needs_api_versions)}
-    cluster = builder.resource("k8s_cluster", "target", discover, mode="ephemeral")
+    asked = {"discover": builder.constant(source.needs_api_versions)}
+    if source.chart:
+        asked |= {
+            "release": builder.reference("var", "release_name"),
+            "release_namespace": builder.reference("var", "namespace"),
+        }
+    cluster = builder.resource("k8s_cluster", "target", asked, mode="ephemeral")
 
     def resource(type_name: str, name: str, attributes: Sequence[str], **more: Expression) -> Expression:
         return builder.resource(
@@ -79,7 +80,8 @@ def declare(builder: Builder, site: Site, source: Source) -> Module:
         )
 
     objects = resource("k8s_object", "all", ("manifest", "keep", "rendered"))
-    if source.release:
+    if source.chart:
+        resource("k8s_release", "this", ("id", "chart", "revision", "rendered"))
         before = resource("k8s_hooks", "pre", ("id", "hooks", "rendered"))
         event = builder.computed(_event_of, before)
         resource("k8s_hooks", "post", ("id", "hooks", "rendered"), event=event)
@@ -92,7 +94,7 @@ def object_values(objects: dict[str, Rendered], said: _Annotator | None = None) 
     """The `for_each` of a `k8s_object`."""
     said = said or _Annotator(list(objects.values()), Target(""), False, Source(render=lambda *_: []))
     return Object(
-        (key, Object(manifest=_marked(each), keep=each.document.keep or BOOL.null, rendered=said.about(each)))
+        (key, Object(manifest=marked(each), keep=each.document.keep or BOOL.null, rendered=said.about(each)))
         for key, each in objects.items()
     )
 
@@ -130,28 +132,28 @@ class _Renderer:
             return {}
         else:
             target = Target(**{name: as_plain(cluster[name]) for name in Target.__struct_fields__})
-        if type(chosen) is Unknown:
+        if type(chosen) is Unknown or (self._source.chart and type(bare(variables["release_name"])) is Unknown):
             return {}
         namespace = chosen if type(chosen) is str else ""
         target = msgspec.structs.replace(target, namespace=namespace or target.namespace)
         source = self._source
-        found = render_fully(lambda given: source.render(given, target), variables, source.is_random)
+
+        def render(inputs: Value) -> list[Rendered] | None:
+            return render_fully(lambda given: source.render(given, target), inputs, source.is_random)
+
+        record = None if type(cluster) is Unknown else as_plain(cluster["record"])
+        release = source.chart and Release(source.chart, variables, target.namespace, record and Latest(**record))
+        found = release.render(render) if release else render(variables)
         if found is None:
             return {}
-        release = source.release(as_plain(variables)) if source.release else ""
-        is_provisional = bool(traits(variables) & UNKNOWN)
-        hooks = [each for each in found if release and is_hook(each.document.manifest)]
         objects = self._keyed([each for each in found if not (release and is_hook(each.document.manifest))], target)
         for each in found:
             metadata = each.document.manifest["metadata"]
             if namespace and not metadata.get("namespace"):
                 metadata["namespace"] = namespace
-        said = _Annotator(found, target, is_provisional, source)
-        values = object_values(objects, said)
-        phases = _hook_phases(release, hooks, list(objects.values()), said) if hooks else {}
-        if hooks:
-            self.spans[release] = hooks[0].document.span
-        return {"all": values, "pre": Object(), "post": Object()} | phases
+        said = _Annotator(found, target, bool(traits(variables) & UNKNOWN), source)
+        parts = {"all": object_values(objects, said)}
+        return parts | release.parts(found, target.namespace in said.namespaces, said.about) if release else parts
 
     def _keyed(self, found: list[Rendered], target: Target) -> dict[str, Rendered]:
         """`KIND/NAME`, with the namespace between if the object has one of its own, and the group if kinds clash."""
@@ -164,7 +166,7 @@ class _Renderer:
             kind, namespace = manifest["kind"], manifest["metadata"].get("namespace")
             if len(groups[kind]) > 1:
                 kind = f"{kind}.{_group(manifest)}".rstrip(".")
-            if self._source.release and namespace == target.namespace:
+            if self._source.chart and namespace == target.namespace:
                 namespace = ""
             key = "/".join(filter(None, (kind, namespace, manifest["metadata"]["name"])))
             if (first := keyed.setdefault(key, each)) is not each:
@@ -187,7 +189,7 @@ class _Annotator:
         self._default = target.namespace
         self._warning = " ".join(dict.fromkeys(source.warnings))
         self._is_lenient = source.is_lenient
-        self._namespaces = {each["metadata"]["name"] for each in manifests if each["kind"] == "Namespace"}
+        self.namespaces = {each["metadata"]["name"] for each in manifests if each["kind"] == "Namespace"}
         used = {(_group(each), each["kind"]) for each in manifests}
         self._definitions: dict[tuple[str, str], str] = {}
         for spec in (each.get("spec") for each in manifests if each["kind"] == "CustomResourceDefinition"):
@@ -199,7 +201,7 @@ class _Annotator:
     def about(self, rendered: Rendered) -> Value:
         manifest = rendered.document.manifest
         said: Json = {
-            "has_namespace": (manifest["metadata"].get("namespace") or self._default) in self._namespaces,
+            "has_namespace": (manifest["metadata"].get("namespace") or self._default) in self.namespaces,
             "definition": self._definitions.get((_group(manifest), manifest["kind"]), ""),
             "generated": rendered.generated,
             "lenient": self._is_lenient,
@@ -218,68 +220,6 @@ def _json(document: Any) -> bytes:
     return msgspec.json.encode(document, enc_hook=lambda _: None, order="sorted")
 
 
-def _marked(rendered: Rendered) -> Value:
-    manifest = rendered.document.manifest
-    paths: list[Path] = list(rendered.sensitive)
-    if manifest["kind"] == "Secret":
-        for name in ("data", "stringData"):
-            data = manifest.get(name)
-            paths += [(name, key) for key in data] if isinstance(data, dict) else [(name,)]
-        paths.append(("metadata", "annotations", "kubectl.kubernetes.io/last-applied-configuration"))
-    return mark_paths(as_value(manifest), paths) if paths else as_value(manifest)
-
-
-def _listed(manifest: Json, annotation: str, default: str = "") -> list[str]:
-    text = str(manifest["metadata"]["annotations"].get(annotation, default))
-    return [word.strip().lower() for word in text.split(",")]
-
-
-def _weight(hook: Rendered) -> tuple[int, str]:
-    manifest = hook.document.manifest
-    text = _listed(manifest, "helm.sh/hook-weight")[0]
-    return int(text) if text.lstrip("+-").isdecimal() and len(text) < 12 else 0, manifest["metadata"]["name"]
-
-
-def _stable(rendered: Rendered) -> Value:
-    generated = [tuple(each["path"]) for each in rendered.generated]
-    return _masked(mark_paths(as_value(rendered.document.manifest), generated))
-
-
-def _hook_phases(release: str, hooks: list[Rendered], objects: list[Rendered], said: _Annotator) -> dict[str, Value]:
-    hooks = sorted(hooks, key=_weight)
-    events = [_listed(each.document.manifest, "helm.sh/hook") for each in hooks]
-    watched = [*hooks, *objects] if any(name.endswith("-upgrade") for names in events for name in names) else hooks
-    digest = sha256(_json([_stable(each) for each in watched])).hexdigest()
-    witnesses = [
-        {"apiVersion": each["apiVersion"], "kind": each["kind"], "metadata": _place(each["metadata"])}
-        for each in (rendered.document.manifest for rendered in objects if not rendered.document.keep)
-        if each["kind"] not in _DEFINITIONS
-    ]
-    phases = {}
-    for phase, other in (("pre", "post"), ("post", "pre")):
-        wanted = {f"{phase}-install", f"{phase}-upgrade", f"{other}-delete"}
-        chosen = [(each, names) for each, names in zip(hooks, events, strict=True) if wanted.intersection(names)]
-        listed = [
-            {
-                "events": names,
-                "delete_policy": _listed(each.document.manifest, "helm.sh/hook-delete-policy", "before-hook-creation"),
-                "manifest": _marked(each),
-            }
-            for each, names in chosen
-        ]
-        rendered = {
-            "digest": STRING.unknown if said.is_provisional else digest,
-            "witnesses": witnesses[:_MAX_WITNESSES],
-            "each": [said.about(each) for each, _ in chosen],
-        }
-        phases[phase] = as_value({release: {"id": f"{release}/{phase}", "hooks": listed, "rendered": rendered}})
-    return phases
-
-
-def _place(metadata: Json) -> Json:
-    return {name: metadata[name] for name in ("name", "namespace") if name in metadata}
-
-
 def _masked(value: Value) -> Any:
     if type(value) is Marked:
         return "(sensitive value)"
@@ -291,13 +231,10 @@ def _masked(value: Value) -> Any:
 
 
 def _show(instances: Sequence[tuple[Address, Value]]) -> str:
-    import yaml
-
-    dumper = getattr(yaml, "CSafeDumper", yaml.SafeDumper)
     texts: list[str] = []
     for address, config in instances:
-        manifests = [each["manifest"] for each in config["hooks"]] if "hooks" in config else [config["manifest"]]
+        hooks = [each["manifest"] for each in config.get("hooks", ())]
+        manifests = [config["manifest"]] if "manifest" in config else hooks
         for manifest in manifests:
-            text = yaml.dump(_masked(manifest), Dumper=dumper, sort_keys=False, allow_unicode=True)
-            texts.append(f"---\n# {address}\n{text}")
+            texts.append(f"---\n# {address}\n{as_yaml(_masked(manifest))}")
     return "".join(texts)

@@ -17,9 +17,9 @@ from msgspec import Struct
 from berm.diagnostics import BermError, Diagnostic, error
 from berm.sources.kubernetes.documents import Document, Json
 from berm.values.core import ANY_UNKNOWN, MARKS, UNKNOWN, Marked, Path, Value, traits
-from berm.values.marks import bare
+from berm.values.marks import bare, mark_paths
 from berm.values.types import NUMBER, STRING, Unknown
-from berm.values.verbatim import as_plain
+from berm.values.verbatim import as_plain, as_value
 
 Render: TypeAlias = Callable[[Json], list[Document]]
 """From the variables, as plain data. Raises `BermError`."""
@@ -33,6 +33,18 @@ class Rendered(Struct):
     generated: list[Json] = []
     """As the provider's `Request` describes them."""
     sensitive: list[Path] = []
+
+
+def marked(rendered: Rendered) -> Value:
+    """Its manifest, with the secrets marked."""
+    manifest = rendered.document.manifest
+    paths: list[Path] = list(rendered.sensitive)
+    if manifest["kind"] == "Secret":
+        for name in ("data", "stringData"):
+            data = manifest.get(name)
+            paths += [(name, key) for key in data] if isinstance(data, dict) else [(name,)]
+        paths.append(("metadata", "annotations", "kubectl.kubernetes.io/last-applied-configuration"))
+    return mark_paths(as_value(manifest), paths) if paths else as_value(manifest)
 
 
 class _Unpredictable(Exception):
@@ -103,15 +115,15 @@ def _with_stand_ins(value: Value, replaced: int, which: int, is_secret: bool = F
     )
 
 
-def _differences(first: Any, second: Any, path: Path = ()) -> Iterator[Path]:
+def differences(first: Any, second: Any, path: Path = ()) -> Iterator[Path]:
     if first == second:
         return
     if isinstance(first, dict) and isinstance(second, dict) and first.keys() == second.keys():
         for key in first:
-            yield from _differences(first[key], second[key], (*path, key))
+            yield from differences(first[key], second[key], (*path, key))
     elif isinstance(first, list) and isinstance(second, list) and len(first) == len(second):
         for index, item in enumerate(first):
-            yield from _differences(item, second[index], (*path, index))
+            yield from differences(item, second[index], (*path, index))
     else:
         yield path
 
@@ -119,7 +131,7 @@ def _differences(first: Any, second: Any, path: Path = ()) -> Iterator[Path]:
 def _compared(found: list[Rendered], others: list[Document]) -> list[list[Path]]:
     if len(found) != len(others):
         raise _Unpredictable
-    return [list(_differences(each.document.manifest, o.manifest)) for each, o in zip(found, others, strict=True)]
+    return [list(differences(each.document.manifest, o.manifest)) for each, o in zip(found, others, strict=True)]
 
 
 def _touches_identity(path: Path) -> bool:

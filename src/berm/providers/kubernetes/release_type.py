@@ -1,0 +1,102 @@
+"""`k8s_release`: a chart's record, kept as Helm keeps it, so that `helm` can take the release back at any time.
+
+It is written last, so its latest revision is the last one that was applied whole.
+"""
+
+from __future__ import annotations
+
+import base64
+from typing import Any
+
+from berm.diagnostics import warning
+from berm.kubernetes.client import ApiError, Json
+from berm.model.providers import Remote, Reply
+from berm.providers.kubernetes.objects import PRE_HOOKS, RELEASE_RECORD, counterpart, dig, is_secret, put
+from berm.providers.kubernetes.previews import lacks_namespace
+from berm.providers.kubernetes.records import Records, chart_of, new_record, revision_of, secret_for
+from berm.providers.kubernetes.schema import RELEASE, value_of
+from berm.providers.kubernetes.session import Session
+from berm.values.core import NULL, Value
+from berm.values.types import Null
+from berm.values.verbatim import as_plain
+
+
+class ReleaseType:
+    """`rendered` has `has_namespace`, and the `record` if a new revision is due. A rollback leaves it out."""
+
+    def __init__(self, session: Session) -> None:
+        self._session = session
+
+    def _records(self, release_id: str) -> Records:
+        namespace, _, name = release_id.partition("/")
+        return Records(self._session.cluster.client, namespace, name)
+
+    async def import_object(self, release_id: str) -> Reply:
+        record = await self._records(release_id).latest()
+        if record is None or record["info"]["status"] == "uninstalled":
+            return Reply()
+        value = value_of(RELEASE, id=release_id, chart=chart_of(record), revision=revision_of(record))
+        return Reply(Remote(value, self._session.memo.encode()))
+
+    async def read(self, current: Remote) -> Reply:
+        self._session.remembered(current.private)
+        return await self.import_object(current.value["id"])
+
+    async def plan(self, prior: Remote, config: Value) -> Reply:
+        if type(config) is Null:
+            await self._session.cluster.require("delete", self._records(prior.value["id"]).place)
+            return Reply(stage=PRE_HOOKS)  # As with `helm uninstall`, it outlasts the objects.
+        records, is_new = self._records(config["id"]), type(prior.value) is Null
+        exists = is_new and type((await self.import_object(config["id"])).remote.value) is not Null
+        if not exists and (is_new or prior.value["revision"] != config["revision"]):
+            await self._check_writable(records, as_plain(config["rendered"]))
+        planned = value_of(RELEASE, **{name: config[name] for name in ("id", "chart", "revision")})
+        return Reply(
+            Remote(planned, self._session.memo.encode()),
+            requires_replace=[("id",)],
+            authoritative=True,
+            existing=config["id"] if exists else "",
+            stage=RELEASE_RECORD,
+        )
+
+    async def _check_writable(self, records: Records, rendered: Any) -> None:
+        described = dig(rendered, "record")
+        record = new_record(records, 0, described if isinstance(described, dict) else {})
+        try:
+            await self._session.cluster.client.request(
+                "POST", records.place.collection, secret_for(record), dryRun="All"
+            )
+        except ApiError as refusal:
+            if not lacks_namespace(refusal):
+                raise
+            if isinstance(rendered, dict):
+                self._session.promises.require_namespace(records.place.namespace, rendered["has_namespace"])
+
+    async def apply(self, prior: Value, planned: Remote, config: Value) -> Reply:
+        self._session.remembered(planned.private)
+        if type(planned.value) is Null:
+            await self._records(prior["id"]).erase()
+            return Reply(Remote(NULL))
+        records, revision = self._records(config["id"]), config["revision"]
+        if described := dig(as_plain(config["rendered"]), "record"):
+            for each in (*described["objects"], *described["hooks"]):
+                await self._take_generated(each, records.place.namespace)
+            await records.add(new_record(records, revision, described))
+        elif not await records.go_back_to(revision):
+            detail = f"Helm's record of revision {revision} is gone. The next apply writes a new one."
+            return Reply(planned, [warning("Release record not restored", detail)], authoritative=True)
+        return Reply(planned, authoritative=True)
+
+    async def _take_generated(self, rendered: Json, namespace: str) -> None:
+        """A generated value stays as it is live, and `helm rollback` must not bring in one that never was."""
+        manifest = rendered["manifest"]
+        if not rendered["generated"]:
+            return
+        placed = manifest | {"metadata": {"namespace": namespace} | manifest["metadata"]}
+        ref = await self._session.stored_place(placed)
+        live = (ref and await self._session.cluster.read(ref)) or {}
+        for path in (tuple(each["path"]) for each in rendered["generated"]):
+            is_text = is_secret(manifest) and path[0] == "stringData"
+            value = dig(live, *counterpart(("data", *path[1:]) if is_text else path, manifest, live))
+            if value is not None:
+                put(manifest, path, base64.b64decode(value).decode(errors="replace") if is_text else value)

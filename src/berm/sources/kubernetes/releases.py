@@ -1,0 +1,201 @@
+"""What makes a chart a release: which revision it is rendered as, its hooks, and its record.
+
+Helm upgrades whenever it is told to. Berm does only when the chart, rendered as the latest revision was, no longer
+gives what that revision holds. So `.Release` means what it does in Helm, and a second plan is still empty.
+"""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Protocol
+
+from msgspec import Struct
+
+from berm.diagnostics import BermError, SourceFile, error
+from berm.sources.kubernetes.documents import Document, Json
+from berm.sources.kubernetes.variation import Rendered, differences, is_hook, marked
+from berm.values.core import ANY_UNKNOWN, MARKS, UNKNOWN, Object, Value, traits
+from berm.values.marks import mark_paths
+from berm.values.types import NUMBER, STRING
+from berm.values.verbatim import as_plain, as_value
+
+REVISION, IS_UPGRADE = " revision", " is upgrade"
+"""They join a chart's variables, under names that no value has."""
+_MAX_WITNESSES = 20
+_DEFINITIONS = ("Namespace", "CustomResourceDefinition")
+
+
+class Chart(Protocol):
+    metadata: Json
+    defaults: Json
+    warnings: list[str]
+
+    def reads_revision(self, variables: Json) -> bool:
+        """Whether a rendering can depend on the revision, or on its being an upgrade."""
+
+    def given_values(self, variables: Json) -> Json: ...
+
+    def documents_in(self, printed: SourceFile, release: str, namespace: str) -> list[Document]: ...
+
+
+class Latest(Struct, frozen=True):
+    """The release's last record in the cluster."""
+
+    version: int
+    revision: int
+    """The one that it was rendered as: an earlier one, after a rollback."""
+    status: str
+    was_install: bool
+    is_helms: bool
+    chart: str
+    manifest: str
+
+
+class Release:
+    def __init__(self, chart: Chart, variables: Value, namespace: str, latest: Latest | None) -> None:
+        self.name: str = as_plain(variables["release_name"])
+        self._chart = chart
+        self._variables = variables
+        self._namespace = namespace
+        self._latest = latest
+        self._label = f"{chart.metadata['name']}-{chart.metadata['version']}"
+        self._event: Value = "install" if latest is None or latest.status == "uninstalled" else "upgrade"
+        self._revision: Value = latest.version + 1 if latest else 1
+        self._record: Json | None = None
+
+    def render(self, render: Callable[[Value], list[Rendered] | None]) -> list[Rendered] | None:
+        def render_as(revision: Value, is_upgrade: bool) -> list[Rendered] | None:
+            more = {REVISION: revision, IS_UPGRADE: is_upgrade} if is_aware else {}
+            return render(Object(self._variables | more))
+
+        latest, found = self._latest, None
+        is_aware = self._chart.reads_revision(as_plain(self._variables))
+        if latest and latest.status.startswith("pending"):
+            detail = f"Helm has {self.name} as {latest.status}. Wait for it, or if it is stuck, run helm rollback."
+            raise error("Release is being changed", detail)
+        is_upgrade = self._event == "upgrade"
+        if traits(self._variables) & UNKNOWN:
+            if is_upgrade:
+                self._event, self._revision = STRING.unknown, NUMBER.unknown
+            return render_as(self._revision, is_upgrade)
+        recorded = self._recorded() if is_upgrade else []
+        if latest and latest.status == "deployed" and latest.chart == self._label:
+            with suppress(*[BermError] * is_aware):
+                found = render_as(latest.revision, not latest.was_install)
+            if found is not None and _is_recorded(found, recorded, self._namespace):
+                self._event, self._revision = "", latest.revision
+                return found
+        found = render_as(self._revision, is_upgrade) if is_aware or found is None else found
+        assert found is not None
+        if latest and latest.is_helms:
+            self._warn_of_leftovers(found, recorded)
+        self._record = self._described(found)
+        return found
+
+    def _recorded(self) -> list[Document]:
+        assert self._latest
+        # The last word keeps its lines out of errors.
+        text = SourceFile(f"the record of {self.name}", f"{self._latest.manifest}\n# secret")
+        return self._chart.documents_in(text, self.name, self._namespace)
+
+    def _warn_of_leftovers(self, found: list[Rendered], recorded: list[Document]) -> None:
+        kept = {_name(each.document.manifest) for each in found}
+        if left := sorted({_name(each.manifest) for each in recorded if not is_hook(each.manifest)} - kept):
+            self._chart.warnings.append(
+                f"Helm installed {', '.join(left)}, which the chart no longer renders. Berm deletes only what is in "
+                "its state, so delete any that this plan does not."
+            )
+
+    def _described(self, found: list[Rendered]) -> Json:
+        def entry(each: Rendered) -> Json:
+            manifest = as_plain(each.document.manifest)
+            return {"manifest": manifest, "generated": each.generated, "path": each.document.origin}
+
+        own = [each for each in found if not each.document.is_definition]
+        return {
+            "event": self._event,
+            "chart": {"metadata": self._chart.metadata, "values": self._chart.defaults},
+            "config": self._chart.given_values(as_plain(self._variables)),
+            "objects": [entry(each) for each in own if not is_hook(each.document.manifest)],
+            "hooks": [entry(each) | _hook_settings(each) for each in own if is_hook(each.document.manifest)],
+        }
+
+    def parts(self, found: list[Rendered], has_namespace: bool, about: Callable[[Rendered], Value]) -> dict[str, Value]:
+        """The `for_each` of its record and of its hooks."""
+        rendered = as_value({"has_namespace": has_namespace, "record": self._record})
+        if traits(self._variables) & UNKNOWN:
+            rendered = Object(has_namespace=has_namespace, record=ANY_UNKNOWN)
+        elif self._record and (
+            traits(self._variables) & MARKS or any(_name(e.document.manifest).startswith("Secret/") for e in found)
+        ):
+            rendered = mark_paths(rendered, [("record",)])
+        own = Object(id=f"{self._namespace}/{self.name}", chart=self._label, revision=self._revision, rendered=rendered)
+        return {"this": Object({self.name: own})} | self._phases(found, about)
+
+    def _phases(self, found: list[Rendered], about: Callable[[Rendered], Value]) -> dict[str, Value]:
+        hooks = [(each, _hook_settings(each)) for each in found if is_hook(each.document.manifest)]
+        hooks.sort(key=lambda pair: (pair[1]["weight"], pair[0].document.manifest["metadata"]["name"]))
+        witnesses = [
+            {"apiVersion": each["apiVersion"], "kind": each["kind"], "metadata": _place(each["metadata"])}
+            for each in (rendered.document.manifest for rendered in found if not rendered.document.keep)
+            if each["kind"] not in _DEFINITIONS and not is_hook(each)
+        ]
+        phases = {}
+        for phase, other in (("pre", "post"), ("post", "pre")):
+            wanted = {f"{phase}-install", f"{phase}-upgrade", f"{other}-delete"}
+            chosen = [(each, settings) for each, settings in hooks if wanted.intersection(settings["events"])]
+            listed = [
+                {"events": settings["events"], "delete_policy": settings["delete_policies"], "manifest": marked(each)}
+                for each, settings in chosen
+            ]
+            rendered = {
+                "event": self._event,
+                "witnesses": witnesses[:_MAX_WITNESSES],
+                "each": [about(each) for each, _ in chosen],
+            }
+            instance = {"id": f"{self.name}/{phase}", "hooks": listed, "rendered": rendered}
+            phases[phase] = as_value({self.name: instance} if hooks else {})
+        return phases
+
+
+def _is_recorded(found: list[Rendered], recorded: list[Document], namespace: str) -> bool:
+    """Apart from generated values, which may be a hook's name."""
+
+    def placed(manifest: Json) -> Json:
+        return manifest | {"metadata": {"namespace": namespace} | manifest["metadata"]}
+
+    unmatched: dict[str, list[Json]] = {}
+    for document in recorded:
+        key = "" if is_hook(document.manifest) else _name(document.manifest)
+        unmatched.setdefault(key, []).append(placed(document.manifest))
+    for each in (each for each in found if not each.document.is_definition):
+        manifest, generated = placed(each.document.manifest), {tuple(one["path"]) for one in each.generated}
+        others = unmatched.get("" if is_hook(manifest) else _name(manifest), [])
+        match = next((other for other in others if generated.issuperset(differences(manifest, other))), None)
+        if match is None:
+            return False
+        others.remove(match)
+    return not any(unmatched.values())
+
+
+def _name(manifest: Json) -> str:
+    return f"{manifest['kind']}/{manifest['metadata']['name']}"
+
+
+def _place(metadata: Json) -> Json:
+    return {name: metadata[name] for name in ("name", "namespace") if name in metadata}
+
+
+def _hook_settings(hook: Rendered) -> Json:
+    def listed(name: str, default: str = "") -> list[str]:
+        text = str(hook.document.manifest["metadata"]["annotations"].get(f"helm.sh/{name}", default))
+        return [word.strip().lower() for word in text.split(",")]
+
+    weight = listed("hook-weight")[0]
+    return {
+        "events": listed("hook"),
+        "delete_policies": listed("hook-delete-policy", "before-hook-creation"),
+        "weight": int(weight) if re.fullmatch(r"[-+]?[0-9]{1,18}", weight) else 0,
+    }
