@@ -86,7 +86,7 @@ async def test_a_connection_block_is_needed(provision):
         await provision("remote-exec", **HELLO)
 
 
-async def test_the_agent_logs_in_and_is_forwarded(provision, sshd, lab):
+async def test_the_agent_logs_in_and_is_forwarded_only_on_purpose(provision, sshd, lab):
     socket = sshd.folder / "agent"
     provision.environment["SSH_AUTH_SOCK"] = str(socket)
     keyless = sshd.login | {"private_key": None, "agent_identity": "user"}
@@ -95,9 +95,10 @@ async def test_the_agent_logs_in_and_is_forwarded(provision, sshd, lab):
     assert await provision("remote-exec", sshd.login, **HELLO) == ["hello"]
     with serve([lab.program("ssh-agent"), "-D", "-a", socket], log=lab.scratch / "agent.log", ready=socket.exists):
         sshd.tool("ssh-add", "stranger", "user", env=provision.environment)
-        assert await provision("remote-exec", keyless, inline=["ssh-add -L | cut -d' ' -f3"]) == ["stranger", "user"]
-        without = sshd.login | {"agent": False}
-        assert await provision("remote-exec", without, inline=['echo "[$SSH_AUTH_SOCK]"']) == ["[]"]
+        listing = ["ssh-add -L | cut -d' ' -f3"]
+        assert await provision("remote-exec", keyless | {"agent": True}, inline=listing) == ["stranger", "user"]
+        for without in (sshd.login | {"agent": False}, keyless | {"host_key": None}):
+            assert await provision("remote-exec", without, inline=['echo "[$SSH_AUTH_SOCK]"']) == ["[]"]
 
 
 @contextlib.asynccontextmanager

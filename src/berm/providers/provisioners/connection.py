@@ -42,6 +42,7 @@ class Route(Struct, frozen=True, kw_only=True):
     """The bastion, if there is one, and then the target."""
     agent_socket: str
     agent_identity: str
+    forwards_agent: bool
     timeout: float
     windows: bool
     script_path: str
@@ -71,6 +72,8 @@ def route_of(connection: Value | None, environment: Mapping[str, str]) -> Route:
         proxy=_proxy(settings) if "proxy_host" in settings else None,
         hosts=(_host(settings, "bastion_"), target) if "bastion_host" in settings else (target,),
         agent_socket=socket if settings.get("agent", True) else "",
+        # Whoever answers can log in anywhere with a forwarded agent, so an unverified host gets it only on request.
+        forwards_agent=settings.get("agent", bool(target.host_key)),
         agent_identity=settings.get("agent_identity", ""),
         timeout=_seconds(settings.get("timeout", "5m")),
         windows=platform == "windows",

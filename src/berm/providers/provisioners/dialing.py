@@ -26,7 +26,7 @@ async def dialled(route: Route, output: Callable[[str], None]) -> AsyncIterator[
     async with AsyncExitStack() as stack:
         agent_keys = await _agent_keys(route, stack)
         logins = [_login(host, agent_keys) for host in route.hosts]
-        logins[-1]["agent_forwarding"] = route.agent_socket if agent_keys else False
+        logins[-1]["agent_forwarding"] = route.agent_socket if agent_keys and route.forwards_agent else False
         for line in _description(route):
             output(line)
         connection = await _keep_trying(route, logins, stack, output)
