@@ -14,7 +14,8 @@ from berm.install.layout import LOCK_FILE, installed_executables
 from berm.install.module_installer import ModuleInstaller
 from berm.install.provider_installer import install_providers
 from berm.model.declarations import ModuleRequest
-from tests.install.servers import run_site, write_certificate
+from tests.install.servers import Site
+from tests.lab.certificates import Authority
 
 DATA = Path(".terraform")
 
@@ -74,35 +75,34 @@ class Project:
 
 
 @pytest.fixture(scope="session")
-def certificate(tmp_path_factory):
-    return write_certificate(tmp_path_factory.mktemp("tls") / "loopback.pem")
+def authority(tmp_path_factory):
+    return Authority(tmp_path_factory.mktemp("tls"))
 
 
 @pytest.fixture
-def project(tmp_path, certificate, monkeypatch):
+def project(tmp_path, authority, monkeypatch):
     monkeypatch.setattr(web, "_FIRST_BACKOFF_SECONDS", 0)
-    monkeypatch.setenv("NO_PROXY", "*")
     home = tmp_path / "home"
     home.mkdir()
-    environment = {"HOME": str(home), "PATH": os.environ["PATH"], "SSL_CERT_FILE": str(certificate)}
+    environment = {"HOME": str(home), "PATH": os.environ["PATH"], "SSL_CERT_FILE": str(authority.file)}
     return Project(tmp_path / "project", home, environment | {"XDG_DATA_DIRS": str(home / "share")})
 
 
 @pytest.fixture
-def site(certificate):
-    with run_site(certificate) as server:
+def site(authority):
+    with Site(authority.server_context()) as server:
         yield server
 
 
 @pytest.fixture
-def other_site(certificate):
-    with run_site(certificate) as server:
+def other_site(authority):
+    with Site(authority.server_context()) as server:
         yield server
 
 
 @pytest.fixture
 def plain_site():
-    with run_site() as server:
+    with Site() as server:
         yield server
 
 

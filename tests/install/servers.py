@@ -1,25 +1,15 @@
-"""A loopback web server, and the registry and mirror protocols served from it as their specifications give them."""
+"""The registry and mirror protocols as their specifications give them, on the lab's web server."""
 
-import contextlib
-import datetime
 import hashlib
 import io
-import ipaddress
-import json
-import ssl
 import tarfile
-import threading
 import zipfile
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pysequoia
-from cryptography import x509
-from cryptography.hazmat.primitives import hashes, serialization
-from cryptography.hazmat.primitives.asymmetric import ec
 
 from berm.install.layout import current_platform
 from berm.model.addresses import ProviderSource
-from tests.lab.servers import LOOPBACK
+from tests.lab.web_server import WebServer
 
 PLATFORM = current_platform()
 OTHER_PLATFORM = "windows_386"
@@ -56,44 +46,27 @@ def provider_zip(name, version, platform=PLATFORM):
     return zipped({f"terraform-provider-{name}_v{version}": f"{version} for {platform}", "docs/LICENSE": "free"})
 
 
-def write_certificate(path):
-    """A self-signed certificate for loopback, with its key in the same file."""
-    key = ec.generate_private_key(ec.SECP256R1())
-    name = x509.Name.from_rfc4514_string("CN=loopback")
-    now, day = datetime.datetime.now(datetime.UTC), datetime.timedelta(days=1)
-    certificate = (
-        x509.CertificateBuilder(name, name, key.public_key(), 1, now - day, now + day)
-        .add_extension(x509.SubjectAlternativeName([x509.IPAddress(ipaddress.ip_address(LOOPBACK))]), critical=False)
-        .sign(key, hashes.SHA256())
-    )
-    pem = serialization.Encoding.PEM
-    secret = key.private_bytes(pem, serialization.PrivateFormat.PKCS8, serialization.NoEncryption())
-    path.write_bytes(certificate.public_bytes(pem) + secret)
-    return path
-
-
-class Site(ThreadingHTTPServer):
+class Site(WebServer):
     """`routes` maps a path to bytes, a JSON document, `(status, headers, bytes)`, or a function of the request."""
 
-    def __init__(self, certificate):
-        super().__init__((LOOPBACK, 0), _Handler)
-        self.host = f"{LOOPBACK}:{self.server_port}"
-        self.url = f"{'https' if certificate else 'http'}://{self.host}"
+    def __init__(self, tls=None):
+        super().__init__(tls)
         self.services = {"providers.v1": "/providers/", "modules.v1": "/modules/"}
         self.routes = {"/.well-known/terraform.json": self.services}
-        self.requests = []
         self.key = pysequoia.Tsk.generate("Publisher")
-        if certificate:
-            context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-            context.load_cert_chain(certificate)
-            self.socket = context.wrap_socket(self.socket, server_side=True)
+
+    def answer(self, request):
+        route = self.routes.get(request.path, (404, {}, b""))
+        route = route(request) if callable(route) else route
+        status, headers, body = route if isinstance(route, tuple) else (200, {}, route)
+        # Hanging up is what cuts short a reply that overstates its length, and keeps `stop` from being outlived.
+        return status, body, headers | {"Connection": "close"}
 
     def stop(self):
-        self.shutdown()
-        self.server_close()
+        self.__exit__()
 
     def count(self, suffix):
-        return sum(request.path.partition("?")[0].endswith(suffix) for request in self.requests)
+        return sum(request.path.endswith(suffix) for request in self.requests)
 
     def publish_provider(self, name, *versions):
         base = f"/providers/acme/{name}"
@@ -137,33 +110,3 @@ class Site(ThreadingHTTPServer):
                 {"wrapper/main.tf": f"# {version}\n", "wrapper/inner/main.tf": f"# inner {version}\n"}
             )
         return f"{self.host}/acme/{name}/aws"
-
-
-@contextlib.contextmanager
-def run_site(certificate=None):
-    with Site(certificate) as site:
-        threading.Thread(target=site.serve_forever, args=(0.01,), daemon=True).start()
-        yield site
-        site.stop()
-
-
-class _Handler(BaseHTTPRequestHandler):
-    def do_GET(self):
-        self.body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
-        self.server.requests.append(self)
-        answer = self.server.routes.get(self.path.partition("?")[0], (404, {}, b""))
-        answer = answer(self) if callable(answer) else answer
-        if isinstance(answer, dict):
-            answer = (200, {"Content-Type": "application/json"}, json.dumps(answer).encode())
-        status, headers, body = answer if isinstance(answer, tuple) else (200, {}, answer)
-        self.send_response(status)
-        for name, value in ({"Content-Length": len(body)} | headers).items():
-            self.send_header(name, value)
-        self.end_headers()
-        if self.command != "HEAD":
-            self.wfile.write(body)
-
-    do_POST = do_HEAD = do_GET
-
-    def log_message(self, *_):
-        """Tests read `requests` instead."""

@@ -1,6 +1,9 @@
 """Archives stay inside their folder and their limits."""
 
+import gzip
+import io
 import tarfile
+import zipfile
 
 import pytest
 
@@ -56,4 +59,35 @@ def test_stops_at_a_limit(tmp_path, monkeypatch, limit, value):
     monkeypatch.setattr(archives, limit, value)
     with pytest.raises(BermError, match="unpacks to over"):
         unpack(tmp_path, "zip", zipped({"a": "x" * 10, "b": "x" * 10}))
-    assert not (tmp_path / "out/b").exists()
+    assert list((tmp_path / "out").iterdir()) == []
+
+
+def header(kind, size):
+    member = tarfile.TarInfo("a")
+    member.type, member.size = kind, size
+    return member.tobuf(tarfile.GNU_FORMAT)
+
+
+def with_bzip2():
+    buffer = io.BytesIO()
+    with zipfile.ZipFile(buffer, "w", zipfile.ZIP_BZIP2) as archive:
+        archive.writestr("a", "x")
+    return buffer.getvalue()
+
+
+@pytest.mark.parametrize(
+    ("extension", "content", "message"),
+    [
+        ("tar", header(tarfile.REGTYPE, 1 << 40), "over 1 GB"),
+        ("tar", gzip.compress(header(tarfile.GNUTYPE_LONGNAME, 1 << 33) + bytes(2 << 20)), "list of entries is larger"),
+        ("tar", gzip.compress(header(tarfile.XHDTYPE, 1 << 33) + bytes(2 << 20)), "list of entries is larger"),
+        ("tar", tarred({f"{top}/" + "a/" * 2000: "" for top in range(60)}), "100,000 files"),
+        ("tar", b"BZh9 not really", "damaged"),
+        ("zip", with_bzip2(), "another method than deflate"),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_a_bomb_is_refused_before_anything_is_written(tmp_path, extension, content, message):
+    with pytest.raises(BermError, match=message):
+        unpack(tmp_path, extension, content)
+    assert list((tmp_path / "out").iterdir()) == []

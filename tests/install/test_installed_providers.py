@@ -182,11 +182,24 @@ def test_damaged_lock_file(project, text, message):
     ("modules", "unwanted"),
     [
         ("berm.install.layout", "msgspec"),
-        ("berm.install.installed_providers, berm.install.installed_modules", "httpx hashlib subprocess shutil"),
-        ("berm.install.provider_installer, berm.install.module_installer", "httpx zipfile pysequoia"),
+        ("berm.install.installed_providers, berm.install.installed_modules", "ssl hashlib subprocess shutil"),
+        ("berm.install.provider_installer, berm.install.module_installer", "ssl logging zipfile pysequoia"),
     ],
 )
 def test_imports_stay_light(modules, unwanted):
     program = f"import sys, {modules}; print(*sys.modules)"
     loaded = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True, check=True).stdout
     assert set(unwanted.split()) & set(loaded.split()) == set()
+
+
+@pytest.mark.parametrize("damage", [lambda text: text[:-20], lambda text: text.replace(b"h1:", b"h1:x"), bytes.lower])
+def test_a_damaged_record_changes_nothing(project, binary, damage):
+    project.install({TOOL: ["1.0.0"]})
+    locked = project.lock_file.read_text()
+    (record,) = (project.cache / "checksums-v1").iterdir()
+    record.write_bytes(damage(record.read_bytes()))
+    assert project.providers().executable(TOOL).is_file()
+    record.write_bytes(damage(record.read_bytes()))
+    project.lock_file.unlink()
+    project.install({TOOL: ["1.0.0"]})
+    assert project.lock_file.read_text() == locked

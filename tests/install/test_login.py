@@ -2,11 +2,12 @@
 
 import base64
 import hashlib
+import http.client
 import json
 import threading
-from urllib.parse import parse_qsl, urlsplit
+from contextlib import closing
+from urllib.parse import parse_qsl, urlencode, urlsplit
 
-import httpx
 import pytest
 
 from berm.diagnostics import BermError
@@ -26,7 +27,10 @@ class Browser:
 
     def _come_back(self):
         for query in ({"state": "forged", "code": "forged"}, self.answer | {"state": self.asked["state"]}):
-            httpx.get(self.asked["redirect_uri"], params=query, trust_env=False)
+            address = urlsplit(self.asked["redirect_uri"])
+            with closing(http.client.HTTPConnection(address.netloc)) as connection:
+                connection.request("GET", f"{address.path}?{urlencode(query)}")
+                connection.getresponse().read()
 
 
 @pytest.fixture

@@ -3,7 +3,7 @@
 import json
 import shutil
 import subprocess
-from urllib.parse import parse_qs, urlsplit
+from urllib.parse import parse_qs
 
 import pytest
 
@@ -155,7 +155,7 @@ def test_netrc_and_url_passwords_stay_with_their_host(project, site, other_site)
     (project.home / ".netrc").write_text(f"machine {site.host} login me password pw")
     site.routes["/m.zip"] = (302, {"Location": f"{other_site.url}/m.zip"}, b"")
     other_site.routes["/m.zip"] = ARCHIVE
-    assert project.get(f"{site.url}/m.zip") == project.get(f"https://a:b@{site.host}/m.zip") == "zipped"
+    assert project.get(f"{site.url}/m.zip") == project.sibling("next").get(f"https://a:b@{site.host}/m.zip") == "zipped"
     sent = [request.headers["Authorization"] for request in site.requests + other_site.requests]
     assert sent == ["Basic bWU6cHc=", "Basic YTpi", None, None]
 
@@ -306,7 +306,7 @@ def test_s3(project, moto, monkeypatch):
 
 def test_gcs(project, plain_site):
     def listing(request):
-        second = "pageToken" in parse_qs(urlsplit(request.path).query)
+        second = "pageToken" in request.query
         return {"items": [{"name": "f/main.tf"}]} if second else {"items": [{"name": "f/"}], "nextPageToken": "2"}
 
     objects = "/storage/v1/b/bucket/o"
@@ -339,3 +339,54 @@ def test_oci(project, site):
     assert project.get(f"{source}?digest={digests[0]}") == "zipped"
     with pytest.raises(BermError, match="Checksum mismatch"):
         project.get(f"{source}?digest={digests[1]}")
+    grants = []
+    site.routes["/token"] = lambda request: (
+        grants.append(parse_qs(request.body.decode())) or {"access_token": "granted"}
+    )
+    project.configure("")
+    (project.home / ".docker").mkdir()
+    (project.home / ".docker/config.json").write_text(
+        json.dumps({"auths": {f"{site.url}/v1/": {"identitytoken": "r"}}})
+    )
+    assert project.get(f"{source}//a") == "a"
+    assert (grants[0]["grant_type"], grants[0]["refresh_token"]) == (["refresh_token"], ["r"])
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        "https://me:SECRET@HOST/m.zip",
+        "https://ghp_SECRET0123456789abcdefgh@HOST/m.zip",
+        "https://HOST/m.zip?archive=zip&X-Amz-Signature=SECRET&token=SECRET",
+    ],
+)
+def test_the_record_of_a_source_holds_no_secret(project, site, source):
+    site.routes["/m.zip"] = ARCHIVE
+    source = source.replace("HOST", site.host)
+    assert project.get(source) == "zipped"
+    assert [path for path in project.root.parent.rglob("*") if path.is_file() and b"SECRET" in path.read_bytes()] == []
+    assert project.locate(source) == ".terraform/modules/m"
+    with pytest.raises(BermError, match="source has changed"):
+        project.locate(source.replace("m.zip", "n.zip").replace("n.zip?", "m.zip?").replace("token=", "token=x"))
+
+
+CACHE_DAMAGE = {
+    "changed": lambda entry: (entry / "files/wrapper/main.tf").write_text(""),
+    "missing": lambda entry: (entry / "files/wrapper/inner/main.tf").unlink(),
+    "added": lambda entry: (entry / "files/wrapper/more.tf").write_text(""),
+    "emptied": lambda entry: shutil.rmtree(entry / "files"),
+    "no record": lambda entry: (entry / "record").write_text(""),
+}
+
+
+@pytest.mark.parametrize("damage", CACHE_DAMAGE)
+def test_a_damaged_cache_is_never_used(project, site, damage):
+    source = site.publish_module("vpc", "1.0.0")
+    project.get(source)
+    (entry,) = (project.cache / "modules-v1").glob("*/")
+    CACHE_DAMAGE[damage](entry)
+    assert (project.sibling("online").get(source), site.count("package.tar.gz")) == ("# 1.0.0\n", 2)
+    CACHE_DAMAGE[damage](entry)
+    site.stop()
+    with pytest.raises(BermError, match="could not be reached"):
+        project.sibling("offline").get(source)

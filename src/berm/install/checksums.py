@@ -9,20 +9,24 @@ import os
 import stat
 import time
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
 from pathlib import Path
 
 from berm.diagnostics import error
-from berm.install.files import write_atomically
+from berm.install.files import write_record
 from berm.install.layout import identity, package_files, record_path, remembered_hashes
 
 _CLOCK_TICK_SECONDS = 0.02
 _CHUNK_BYTES = 4 << 20
+_READ_AHEAD_BYTES = 128 << 20
 
 
 def file_digest(path: Path) -> str:
-    """SHA-256 cannot be split between cores, but reading the next part can overlap with hashing this one."""
+    """SHA-256 cannot be split between cores, but reading a large file's next part can overlap with hashing this one."""
     import hashlib
+
+    if path.stat().st_size < _READ_AHEAD_BYTES:
+        with path.open("rb") as file:
+            return hashlib.file_digest(file, "sha256").hexdigest()
     from concurrent.futures import ThreadPoolExecutor
 
     digest = hashlib.sha256()
@@ -76,6 +80,4 @@ def _outwait_clock_tick(files: list[tuple[str, os.stat_result]]) -> None:
 
 def _record(files: list[tuple[str, os.stat_result]], hashes: Sequence[str], cache_directory: Path) -> None:
     if files:
-        with suppress(OSError):  # Without a writable cache the package is only hashed again.
-            content = "\n".join([identity(files), *hashes]).encode()
-            write_atomically(Path(record_path(cache_directory, files)), content, 0o600)
+        write_record(Path(record_path(cache_directory, files)), [identity(files), *hashes])

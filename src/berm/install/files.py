@@ -5,11 +5,12 @@ from __future__ import annotations
 import fcntl
 import os
 import time
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from berm.diagnostics import SourceFile, error
+from berm.install.layout import record_content
 
 MAX_DOCUMENT_BYTES = 32 << 20
 _LOCK_POLL_SECONDS = 0.02
@@ -39,15 +40,22 @@ def read_source(path: Path, name: str = "") -> SourceFile | None:
     return SourceFile.decode(name or str(path), content)
 
 
-def write_atomically(path: Path, content: bytes, mode: int = 0o666) -> None:
+def write_atomically(path: Path, content: bytes, mode: int = 0o666, durable: bool = True) -> None:
     """Write through a symbolic link, as an editor would."""
     path = Path(os.path.realpath(path))
     with staging(path) as staged:
         with open(os.open(staged, os.O_WRONLY | os.O_CREAT | os.O_EXCL, mode), "wb") as file:
             file.write(content)
-            file.flush()
-            os.fsync(file.fileno())
+            if durable:
+                file.flush()
+                os.fsync(file.fileno())
         staged.replace(path)
+
+
+def write_record(path: Path, lines: Sequence[str]) -> None:
+    """For `layout.read_record`. Without a writable cache, the work is only done again."""
+    with suppress(OSError):
+        write_atomically(path, record_content(lines), 0o600, durable=False)
 
 
 @contextmanager

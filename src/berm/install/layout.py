@@ -1,11 +1,14 @@
 """Where installed providers are, and which of them are already known to match the lock file.
 
-The command line asks this before its heavy imports, to start providers early, so nothing but `os` is imported here.
+The command line asks this before its heavy imports, to start providers early, so next to nothing is imported here.
 """
 
 import os
+from collections.abc import Sequence
+from zlib import crc32
 
 LOCK_FILE = ".terraform.lock.hcl"
+_MAX_RECORD_BYTES = 32 << 20
 _ARCHITECTURES = {"x86_64": "amd64", "aarch64": "arm64", "i386": "386", "i686": "386", "armv6l": "arm", "armv7l": "arm"}
 
 PathLike = str | os.PathLike[str]
@@ -62,16 +65,28 @@ def record_path(cache_directory: PathLike, files: list[tuple[str, os.stat_result
     return os.path.join(cache_directory, "checksums-v1", f"{status.st_dev}-{status.st_ino}")
 
 
-def remembered_hashes(cache_directory: PathLike, files: list[tuple[str, os.stat_result]]) -> list[str]:
-    """The checksums computed earlier for exactly these files. A record that another user could write is ignored."""
+def record_content(lines: Sequence[str]) -> bytes:
+    """A file of the cache ends with a checksum of its lines."""
+    content = os.fsencode("\n".join(lines))
+    return b"%s\n%08x" % (content, crc32(content))
+
+
+def read_record(path: PathLike) -> list[str]:
+    """Empty if it is missing or damaged, or if another user could have written it."""
     try:
-        with open(record_path(cache_directory, files), "rb") as record:
-            status = os.fstat(record.fileno())
-            recorded_identity, *hashes = record.read().decode().split("\n")
-    except (OSError, IndexError, UnicodeDecodeError):
+        with open(path, "rb") as record:
+            status, content = os.fstat(record.fileno()), record.read(_MAX_RECORD_BYTES)
+    except OSError:
         return []
+    lines = os.fsdecode(content).split("\n")[:-1]
     is_private = status.st_uid == os.geteuid() and not status.st_mode & 0o022
-    return hashes if is_private and recorded_identity == identity(files) else []
+    return lines if is_private and record_content(lines) == content else []
+
+
+def remembered_hashes(cache_directory: PathLike, files: list[tuple[str, os.stat_result]]) -> list[str]:
+    """The checksums computed earlier for exactly these files."""
+    lines = read_record(record_path(cache_directory, files)) if files else []
+    return lines[1:] if lines[:1] == [identity(files)] else []
 
 
 def installed_executables(

@@ -164,12 +164,12 @@ def _netrc_login(url: str, config: CliConfig) -> str:
     from berm.net.client import basic_authorization
 
     path = config.environment.get("NETRC") or config.home / ".netrc"
-    if not os.path.isfile(path):
+    address = urlsplit(resolve(url, ""))
+    if address.username is not None or not os.path.isfile(path):
         return ""
     try:
         logins = netrc.netrc(path).hosts
     except (netrc.NetrcParseError, UnicodeDecodeError):
         raise error("Invalid netrc file", f"{path} is malformed. Correct it.") from None
-    address = urlsplit(resolve(url, ""))
     login = logins.get(address.netloc) or logins.get(address.hostname or "")
     return basic_authorization(login[0], login[2] or "") if login else ""

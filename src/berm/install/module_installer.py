@@ -14,7 +14,14 @@ from berm.install.cli_config import CliConfig
 from berm.install.files import explaining, locked, publish, staging
 from berm.install.installed_modules import InstalledModules, blaming, requested_source
 from berm.install.module_manifest import Record, read_manifest, write_manifest
-from berm.install.module_sources import RegistrySource, is_local, normalize_local, parse_module_source, redact
+from berm.install.module_sources import (
+    RegistrySource,
+    is_local,
+    normalize_local,
+    parse_module_source,
+    redact,
+    without_secrets,
+)
 from berm.install.session import Progress, Session, silent
 from berm.model.addresses import OPENTOFU_REGISTRY
 from berm.model.declarations import ModuleRequest
@@ -98,7 +105,9 @@ class ModuleInstaller:
         with staging(target) as staged:
             directory = target / packages.copy(source, version, staged).relative_to(staged)
             shown = directory.relative_to(self._root) if directory.is_relative_to(self._root) else directory
-            record = Record(key=key, source=str(source), version=version.removeprefix("v"), dir=str(shown))
+            record = Record(
+                key=key, source=str(without_secrets(source)), version=version.removeprefix("v"), dir=str(shown)
+            )
             with locked(self._data_directory / "modules"):
                 # A record must never describe other files than its own, even if this process dies in between.
                 records = self._records()
@@ -132,7 +141,9 @@ def fetch_module(
 
     with explaining("Failed to copy module"), Session(cli_config, progress) as session:
         if destination.exists() and any(not name.startswith(".") for name in os.listdir(destination)):
-            raise error("Can't populate non-empty directory", f"{destination} has files in it. Use an empty directory.")
+            raise error(
+                "Can't populate non-empty directory", f"-from-module copies into {destination}, which must be empty."
+            )
         address = os.path.abspath(destination / source) if is_local(source) else source
         parsed = parse_module_source(address, default_registry)
         packages = ModulePackages(session, None, upgrade=True)

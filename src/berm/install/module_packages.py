@@ -10,13 +10,16 @@ import hashlib
 import os
 import shutil
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 
 import msgspec
 from msgspec import Struct
 
 from berm.diagnostics import error
-from berm.install.files import link, locked, publish, read_source, staging, write_atomically
+from berm.install.checksums import file_digest
+from berm.install.files import link, locked, publish, staging, write_record
+from berm.install.layout import read_record
 from berm.install.module_downloads import download, is_pinned, local_directory, location_from, subdirectory_of
 from berm.install.module_sources import RegistrySource, RemoteSource, redact
 from berm.install.origins import valid_versions
@@ -86,37 +89,39 @@ class ModulePackages:
         if entry is None:
             return fetch(destination)
         with locked(entry):
-            if not (entry.is_dir() and (entry in self._fresh or (pinned and not self._upgrade))):
+            start = _intact_start(entry) if entry in self._fresh or (pinned and not self._upgrade) else None
+            if start is None:
                 try:
                     with staging(entry) as staged:
                         staged.mkdir()
-                        (staged / "start").write_bytes(os.fsencode(fetch(staged / "files")))
+                        start = fetch(staged / "files")
+                        write_record(staged / "record", [_tree_digest(staged / "files"), start])
                         publish(staged, entry)
                 except Unreachable:
-                    if self._upgrade or not entry.is_dir():
+                    if self._upgrade or (start := _intact_start(entry)) is None:
                         raise
                     self._warn_of_cached(label)
                 self._fresh.add(entry)
             shutil.copytree(entry / "files", destination, symlinks=True)
-            return os.fsdecode((entry / "start").read_bytes())
+            return start
 
     def _versions(self, source: RegistrySource) -> list[str]:
         entry = self._entry(self._registry_key(source))
         try:
             reply = self._session.discovery.ask(source.hostname, "modules.v1", f"{source.name}/versions")
         except Unreachable:
-            saved = read_source(entry) if entry and not self._upgrade else None
-            if saved is None:
+            saved = read_record(entry) if entry and not self._upgrade else []
+            if not saved:
                 raise
             self._warn_of_cached(f"the versions of {source}")
-            return saved.text.split()
+            return saved
         if reply is None:
             raise error("Module not found", f"{source.hostname} has no module {source.name}. Check the source.")
         versions = [
             release.version for module in reply.decode(_Releases).modules[:1] for release in module.versions or ()
         ]
         if entry:
-            write_atomically(entry, "\n".join(valid_versions(versions).values()).encode())
+            write_record(entry, list(valid_versions(versions).values()))
         return versions
 
     def _release(self, source: RegistrySource, version: str, destination: Path) -> str:
@@ -149,3 +154,25 @@ class ModulePackages:
     def _warn_of_cached(self, label: str) -> None:
         detail = f"The network failed, so the cached copy of {label} was used. It may be out of date."
         self._session.warnings.warn("Using a cached module", f'{detail} When online, run "berm init -upgrade".')
+
+
+def _intact_start(entry: Path) -> str | None:
+    """Where the package starts, unless the entry is missing or no longer holds what was downloaded."""
+    record = read_record(entry / "record")
+    with suppress(OSError):
+        if record[:1] == [_tree_digest(entry / "files")]:
+            return "\n".join(record[1:])
+    return None
+
+
+def _tree_digest(folder: Path) -> str:
+    listing = []
+    for path in sorted(folder.iterdir()):
+        if path.is_symlink():
+            content = f"link {os.readlink(path)}"
+        elif path.is_file():
+            content = f"file {path.stat().st_mode & 0o100} {file_digest(path)}"
+        else:
+            content = f"folder {_tree_digest(path)}"
+        listing.append((path.name, content))
+    return hashlib.sha256(ascii(listing).encode()).hexdigest()

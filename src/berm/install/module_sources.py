@@ -13,6 +13,9 @@ from berm.install.hosts import PUBLIC_REGISTRIES, normalize_host
 _NAME = r"[0-9A-Za-z](?:[0-9A-Za-z_-]{0,62}[0-9A-Za-z])?"
 _REGISTRY_ADDRESS = rf"(?:([\w-]+(?:\.[\w-]+)+(?::\d+)?)/)?({_NAME}/{_NAME}/[0-9a-z]{{1,64}})"
 S3_BUCKET_HOST = r"(.+)\.(s3(?:[.-][a-z0-9-]+)?\.amazonaws\.com(?:\.cn)?)"
+# A user with a password, or a name so long that it is a token.
+_SECRET_LOGIN = r"(?<=://)(?:[^/?@]*:[^/?]*|[^/?]{20,})@"
+_SECRET_PARAMETER = r"(?i)(?<=[?&])([\w.-]*(?:key|secret|token|pass|sig|credential|auth)[\w.-]*)=(?!masked-)([^&]+)"
 _GIT_HOSTS = ("github.com", "bitbucket.org")
 _METHODS = ("git", "http", "https", "s3", "gcs", "file", "oci")
 
@@ -87,7 +90,7 @@ def same_source(first: RegistrySource | RemoteSource, second: RegistrySource | R
     if isinstance(first, RegistrySource) and isinstance(second, RegistrySource):
         same_host = first.hostname == second.hostname or {first.hostname, second.hostname} == set(PUBLIC_REGISTRIES)
         return same_host and (first.name, first.subdirectory) == (second.name, second.subdirectory)
-    return first == second
+    return without_secrets(first) == without_secrets(second)
 
 
 def redact(text: str) -> str:
@@ -99,6 +102,21 @@ def redact(text: str) -> str:
 
     text = re.sub(r"(?<=://)(?!git@)(?:[^/\s]*|[^/\s:]*:(?!\d+/)\S*)@", "", text)
     return re.sub(r"\?([^\s'\"]+)", harmless, text)
+
+
+def without_secrets(source: RegistrySource | RemoteSource) -> RegistrySource | RemoteSource:
+    """As it is recorded. A source with no secret stays as it is, since the peers compare the record with it."""
+    if isinstance(source, RegistrySource):
+        return source
+
+    def masked(parameter: re.Match[str]) -> str:
+        from hashlib import sha256
+
+        # A name only suggests a secret. The value may select the package, so a change to it must still show.
+        return f"{parameter[1]}=masked-{sha256(parameter[2].encode()).hexdigest()[:8]}"
+
+    url = re.sub(_SECRET_LOGIN, "", source.url)
+    return RemoteSource(source.forced_method, re.sub(_SECRET_PARAMETER, masked, url), source.subdirectory)
 
 
 def take_parameters(url: str, *names: str) -> tuple[str, dict[str, str]]:

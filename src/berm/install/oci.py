@@ -50,6 +50,7 @@ class _Login(Struct):
     auth: str = ""
     access_token: str = ""
     refresh_token: str = ""
+    identitytoken: str = ""
     docker_credentials_helper: str = ""
 
 
@@ -105,8 +106,6 @@ def _verify(digest: str, actual: str) -> None:
 
 def _authorize(session: Session, host: str, name: str, challenge: str) -> str:
     login = _find_login(session.config, host, name)
-    if login.refresh_token and not login.access_token:
-        raise error("Unsupported OCI credentials", "Berm cannot use a refresh_token. Give a password or access_token.")
     if login.access_token:
         return bearer(login.access_token)
     encoded = login.auth and f"Basic {login.auth}"
@@ -116,8 +115,12 @@ def _authorize(session: Session, host: str, name: str, challenge: str) -> str:
         return password
     if not fields.get("realm", "").startswith("https://"):
         raise invalid_response(f"https://{host}", "its token service does not use HTTPS")
-    query = urlencode({"service": fields.get("service", host), "scope": f"repository:{name}:pull"})
-    grant = session.web.get(f"{fields['realm']}?{query}", password).decode(_Grant)
+    realm, wanted = fields["realm"], {"service": fields.get("service", host), "scope": f"repository:{name}:pull"}
+    if refresh_token := login.refresh_token or login.identitytoken:
+        form = wanted | {"grant_type": "refresh_token", "refresh_token": refresh_token, "client_id": "berm"}
+        grant = session.web.post(realm, form).decode(_Grant)
+    else:
+        grant = session.web.get(f"{realm}{'&' if '?' in realm else '?'}{urlencode(wanted)}", password).decode(_Grant)
     return bearer(grant.token or grant.access_token)
 
 
@@ -128,7 +131,7 @@ def _find_login(config: CliConfig, host: str, name: str) -> _Login:
         login = max(matching, key=lambda match: len(match[0]), default=("", _Login()))[1]
         binascii.a2b_base64(login.auth, strict_mode=True)
         return _ask_helper(config, login.docker_credentials_helper, host) if login.docker_credentials_helper else login
-    except (msgspec.DecodeError, ValueError):
+    except (msgspec.DecodeError, ValueError, RecursionError):
         raise error(
             "Invalid OCI credentials", f"The settings or Docker configuration for {host} are malformed."
         ) from None
@@ -141,10 +144,13 @@ def _logins(config: CliConfig) -> Iterator[tuple[str, _Login]]:
     if defaults.docker_credentials_helper:
         yield "", _Login(docker_credentials_helper=defaults.docker_credentials_helper)
     for path in _docker_files(config, defaults):
-        if source := read_source(path):
+        if (source := read_source(path)) and source.text.strip():
             docker = msgspec.json.decode(source.text, type=_DockerConfig)
             yield from ((f"{host}/", _Login(docker_credentials_helper=h)) for host, h in docker.cred_helpers.items())
-            yield from ((f"{prefix}/", login) for prefix, login in docker.auths.items() if login.auth)
+            for prefix, login in docker.auths.items():
+                if login.auth or login.identitytoken:
+                    # Older entries are URLs, of which only the host counts.
+                    yield f"{prefix.split('/')[2] if '://' in prefix else prefix}/", login
             if docker.creds_store:
                 yield "", _Login(docker_credentials_helper=docker.creds_store)
 
@@ -167,4 +173,6 @@ def _ask_helper(config: CliConfig, helper: str, host: str) -> _Login:
     if result.returncode:
         return _Login()  # This is how a helper says that it has nothing for the host.
     answer = msgspec.json.decode(result.stdout, type=_HelperAnswer)
-    return _Login(answer.username, answer.secret)
+    return (
+        _Login(refresh_token=answer.secret) if answer.username == "<token>" else _Login(answer.username, answer.secret)
+    )

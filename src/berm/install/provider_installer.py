@@ -169,10 +169,10 @@ class _Installer:
     def _unpack(
         self, package: Package, source: ProviderSource, lock: Lock | None, destination: Path, present: list[str]
     ) -> list[str]:
-        from berm.install.archives import unpack
+        from berm.install.archives import MAX_PROVIDER_BYTES, unpack
 
         with fetched_archive(package, destination) as (archive, checksum), staging(destination) as staged:
-            digests = unpack(archive, "zip", staged)
+            digests = unpack(archive, "zip", staged, MAX_PROVIDER_BYTES)
             if any(path.is_symlink() for path in staged.rglob("*")):
                 raise error("Invalid provider package", "It holds a symbolic link, which no checksum covers.")
             hashes = [content_hash(digests), checksum]

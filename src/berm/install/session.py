@@ -73,18 +73,36 @@ class Session:
 
     def each(self, work: Callable[[T], R], items: Iterable[T]) -> list[R]:
         """Do the work in parallel, let all of it finish, and raise every error together."""
-        from concurrent.futures import ThreadPoolExecutor
+        # Plain threads, since importing concurrent.futures would take a tenth of a small `init`.
+        waiting = list(enumerate(items))[::-1]
+        results: dict[int, R] = {}
+        failures: dict[int, BaseException] = {}
 
+        def drain() -> None:
+            while True:
+                with self._guard:
+                    if self._stopping or not waiting:
+                        return
+                    index, item = waiting.pop()
+                try:
+                    results[index] = work(item)
+                except BaseException as failure:
+                    failures[index] = failure
+
+        threads = [threading.Thread(target=drain) for _ in range(min(len(waiting), _PARALLEL_DOWNLOADS))]
+        try:
+            for thread in threads:
+                thread.start()
+            for thread in threads:
+                thread.join()
+        except BaseException:
+            self._stopping = True
+            for thread in filter(threading.Thread.is_alive, threads):
+                thread.join()
+            raise
         problems = Diagnostics()
-        results = []
-        with ThreadPoolExecutor(_PARALLEL_DOWNLOADS) as pool:
-            try:
-                for future in [pool.submit(work, item) for item in items]:
-                    with problems.collecting():
-                        results.append(future.result())
-            except BaseException:
-                self._stopping = True
-                pool.shutdown(wait=False, cancel_futures=True)
-                raise
+        for index in sorted(failures):
+            with problems.collecting():
+                raise failures[index]
         problems.raise_errors()
-        return results
+        return [results[index] for index in sorted(results)]

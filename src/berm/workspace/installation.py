@@ -2,14 +2,11 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Sequence
 from contextlib import closing
 from pathlib import Path
 
-from berm.diagnostics import error
-from berm.install.files import explaining
-from berm.install.module_installer import ModuleInstaller
+from berm.install.module_installer import ModuleInstaller, fetch_module
 from berm.install.provider_installer import install_providers
 from berm.model.addresses import ProviderSource
 from berm.workspace.backend_settings import recorded
@@ -25,8 +22,8 @@ def initialize(directory: Directory, options: InitOptions) -> bool:
     """False if the directory has no configuration."""
     say = directory.interface.say
     if options.from_module:
-        say(f'Copying configuration from "{_redacted(options.from_module)}"...')
-        _copy_module(directory, options.from_module)
+        registry = directory.default_registry
+        fetch_module(options.from_module, directory.root, directory.cli_config, default_registry=registry, progress=say)
     if not directory.module.files:
         return False
     directory.settings  # noqa: B018 (a mistake in berm.toml is better found now)
@@ -84,37 +81,3 @@ def with_state_providers(
 def _providers_in_state(directory: Directory) -> set[ProviderSource]:
     with closing(Storage(directory, recorded(directory))) as storage:
         return state_providers(storage.store.read())
-
-
-def _redacted(source: str) -> str:
-    from berm.install.module_sources import redact
-
-    return redact(source)
-
-
-def _copy_module(directory: Directory, source: str) -> None:
-    import shutil
-    import tempfile
-
-    with explaining("Failed to copy the module"), tempfile.TemporaryDirectory() as scratch:
-        if any(not name.startswith(".") for name in os.listdir(directory.root)):
-            raise error("Directory not empty", f"-from-module copies into {directory.root}, which must be empty.")
-        found = _fetch_module(directory, source, Path(scratch, "package"))
-        if directory.root.resolve().is_relative_to(found.resolve()):
-            raise error("Cannot copy a module into itself", "Run this in a directory outside the module.")
-        ignored = shutil.ignore_patterns(".git", ".terraform")
-        shutil.copytree(found, directory.root, symlinks=True, ignore=ignored, dirs_exist_ok=True)
-
-
-def _fetch_module(directory: Directory, source: str, destination: Path) -> Path:
-    from berm.install.module_packages import ModulePackages
-    from berm.install.module_sources import RegistrySource, is_local, parse_module_source
-    from berm.install.session import Session
-
-    if is_local(source):
-        return directory.root / source
-    parsed = parse_module_source(source, directory.default_registry)
-    with Session(directory.cli_config, directory.interface.say) as session:
-        packages = ModulePackages(session, directory.cache, upgrade=False)
-        version = packages.select_version(parsed, "") if isinstance(parsed, RegistrySource) else ""
-        return packages.copy(parsed, version, destination)
