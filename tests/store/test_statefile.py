@@ -63,6 +63,35 @@ def test_everything_survives_in_the_peers_layout():
     assert encode_state(state).decode() == json.dumps(original, indent=2) + "\n"
 
 
+def test_many_resources_have_the_peers_layout_and_share_their_dependencies():
+    names = [f"a{number:03}" for number in range(300)]
+    chain = [{"dependencies": [f"aws_vpc.{name}" for name in names[:count]]} if count else {} for count in range(300)]
+    for original in (
+        document(),
+        document(*(resource(PLAIN | more, name=n) for n, more in zip(names, chain, strict=True))),
+    ):
+        state = decode(original)
+        assert encode_state(state).decode() == json.dumps(original, indent=2) + "\n"
+    assert len({id(name) for stored in state.objects.values() for name in stored.dependencies}) == 299
+
+
+def test_fields_that_berm_has_no_use_for_are_written_back(tmp_path):
+    instances = [{"index_key": key} | PLAIN | {"depends_on": ["aws_vpc.b"], "newer": {"key": key}} for key in (0, 1)]
+    outputs = {"o": {"value": 1, "type": "number", "deprecated": "Use p."}}
+    original = document(resource(*instances, newer=1), outputs=outputs, newer=[2**80])
+    store = local_store(tmp_path)
+    store.push(json.dumps(original).encode())
+    assert json.loads(store.pull()) == original
+    state = store.read()
+    changed = parse_address("aws_vpc.a[1]")
+    state.objects[changed] = replace(state.objects[changed], attributes=b'{"id": "b"}')
+    state.outputs["o"] = StoredOutput(2)
+    store.write(state)
+    original["resources"][0]["instances"][1] = {"index_key": 1} | PLAIN | {"attributes": {"id": "b"}}
+    original["outputs"]["o"]["value"] = 2
+    assert json.loads((tmp_path / "terraform.tfstate").read_bytes()) == original | {"serial": 8}
+
+
 def test_numbers_are_never_rounded():
     digits = "0.1000000000000000000000000000000000001"
     text = json.dumps(document(resource({"attributes": {"n": "N"}}), outputs={"o": {"value": "N", "type": "number"}}))
@@ -118,6 +147,7 @@ def test_doubts_travel_in_one_extra_key():
         (document(resource(PLAIN | {"sensitive_attributes": 1})), "sensitive_attributes of aws_vpc.a are not a list"),
         (document(resource(PLAIN | {"index_key": True})), "index_key"),
         (document(resource(PLAIN | {"private": "!"})), "private"),
+        (document(resource(PLAIN | {"dependencies": [1]})), "dependencies of aws_vpc.a are not a list"),
         (document(outputs={"o": {"value": "hunter2", "type": "number"}}), 'output "o" does not fit'),
         (document(berm={"version": 2, "doubts": 0}), "newer Berm"),
     ],

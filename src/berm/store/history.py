@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import re
-from contextlib import suppress
 
 from berm.diagnostics import BermError, error
 from berm.store.backends.protocol import Side
@@ -56,14 +55,35 @@ def write_note(sides: Sides, cipher: Cipher, name: str, document: bytes | None) 
 
 def reseal(sides: Sides, cipher: Cipher) -> None:
     """Protect every document as `cipher` now would. One that it cannot read is left as it is."""
-    for side, names in [*sides.named(_PREFIX), *sides.named(_NOTES)]:
+    for side, names in _documents(sides):
         for name in names:
-            opened = None
-            sealed = _sealed(sides, side, name)
-            with suppress(BermError):
-                opened = cipher.falling_back_to(PLAINTEXT).unseal(*sealed)
-            if opened and not opened.is_current:
-                side.put(name, frame(cipher.seal(opened.data)))
+            sealed, shown = _sealed(sides, side, name)
+            if (current := _resealed(sealed, shown, cipher)) is not sealed:
+                side.put(name, frame(current))
+
+
+def copy(source: Sides, destination: Sides, cipher: Cipher) -> None:
+    """Where a document is in two places, the one that a reader would find is written last."""
+    for side, names in reversed(_documents(source)):
+        for name in names:
+            destination.writable.put(name, frame(_resealed(*_sealed(source, side, name), cipher)))
+
+
+def clear(sides: Sides) -> None:
+    for side, names in _documents(sides):
+        side.delete(names)
+
+
+def _documents(sides: Sides) -> list[tuple[Side, list[str]]]:
+    return list(sides.named((_PREFIX, _NOTES)))
+
+
+def _resealed(sealed: bytes, shown: str, cipher: Cipher) -> bytes:
+    try:
+        opened = cipher.falling_back_to(PLAINTEXT).unseal(sealed, shown)
+    except BermError:
+        return sealed
+    return sealed if opened.is_current else cipher.seal(opened.data)
 
 
 def _sealed(sides: Sides, side: Side, name: str) -> tuple[bytes, str]:

@@ -48,6 +48,8 @@ def acquire(slot: Slot, operation: str, timeout: float, on_wait: Callable[[LockI
 
 
 def force_unlock(slot: Slot, lock_id: str) -> None:
+    if not _is_locked(slot):
+        raise error("Failed to unlock state", f"{slot.location} is not locked. Check the directory and the workspace.")
     try:
         slot.unlock(lock_id)
     except LockHeld as held:
@@ -58,6 +60,18 @@ def force_unlock(slot: Slot, lock_id: str) -> None:
         )
         detail = f"The lock on {slot.location} {reason}.{_lock_details(held.holder)}"
         raise error("Failed to unlock state", detail) from None
+
+
+def _is_locked(slot: Slot) -> bool:
+    """Where a backend cannot say, trying to take the lock tells."""
+    if slot.holder():
+        return True
+    try:
+        taken = slot.lock(_describe_self("force-unlock", slot.location))
+    except LockHeld:
+        return True
+    slot.unlock(taken)
+    return False
 
 
 def _describe_self(operation: str, location: str) -> LockInfo:

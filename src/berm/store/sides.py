@@ -40,7 +40,7 @@ class Sides:
     def are_beside_state(self) -> bool:
         return self.writable is self._slot.side
 
-    def named(self, prefix: str) -> Iterator[tuple[Side, list[str]]]:
+    def named(self, prefix: str | tuple[str, ...]) -> Iterator[tuple[Side, list[str]]]:
         """Each place that has objects whose names start so, with those names in order."""
         side = self._slot.side
         for place in [side] if isinstance(side, Folder) else [side, self._local]:

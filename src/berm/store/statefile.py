@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Iterator
+from io import BytesIO
 from typing import Annotated, Any, Literal
 
 import msgspec
@@ -20,6 +22,8 @@ from berm.model.addresses import (
     show_module,
 )
 from berm.model.state import Intent, State, StoredObject, StoredOutput
+from berm.store.comparison import canonical_json
+from berm.store.passengers import Fields, Passengers, carrying, unknown_fields
 from berm.values.core import BadValue, type_of
 from berm.values.json_codec import from_json, to_json
 from berm.values.types import type_from_json, type_to_json
@@ -30,11 +34,14 @@ _DOUBTS_VERSION = 1
 _ABSENT = Raw()
 _UNREADABLE = (msgspec.DecodeError, UnicodeError, RecursionError)
 
+_OBJECTS_PER_PART = 128
+_NO_PASSENGERS = Passengers()
+
 _Natural = Annotated[int, Meta(ge=0)]
 _Name = Annotated[str, Meta(min_length=1)]
 
 
-class _Instance(Struct, omit_defaults=True, gc=False):
+class _Instance(Struct, omit_defaults=True, gc=False, forbid_unknown_fields=True):
     index_key: _Natural | str | None = None
     status: Literal["", "tainted"] = ""
     deposed: str = ""
@@ -46,21 +53,23 @@ class _Instance(Struct, omit_defaults=True, gc=False):
     identity_schema_version: _Natural | None = None
     identity: Raw = _ABSENT
     private: bytes | None = None
-    dependencies: tuple[str, ...] | None = None
+    dependencies: Raw = _ABSENT
     create_before_destroy: bool = False
     skip_destroy: bool = False
 
 
-class _Resource(Struct, omit_defaults=True, kw_only=True, gc=False):
+class _Resource(Struct, omit_defaults=True, kw_only=True, gc=False, forbid_unknown_fields=True):
     module: str = ""
     mode: Literal["managed", "data"]
     type: _Name
     name: _Name
+    each: str | None = None
+    """Of Terraform 0.12. The keys say the same, and no tool writes it back."""
     provider: str = ""
     instances: list[_Instance] | None
 
 
-class _Output(Struct, omit_defaults=True):
+class _Output(Struct, omit_defaults=True, forbid_unknown_fields=True):
     value: Raw
     type: Any
     sensitive: bool = False
@@ -71,7 +80,7 @@ class _Doubts(Struct):
     doubts: Raw
 
 
-class _Document(Struct, kw_only=True):
+class _Document(Struct, kw_only=True, forbid_unknown_fields=True):
     version: int
     terraform_version: str | None = None
     serial: _Natural = 0
@@ -80,6 +89,43 @@ class _Document(Struct, kw_only=True):
     resources: list[_Resource] | None = None
     check_results: list[Any] | None = None
     berm: _Doubts | msgspec.UnsetType = msgspec.UNSET
+
+
+class _AnyInstance(_Instance, forbid_unknown_fields=False):
+    pass
+
+
+class _AnyResource(_Resource, kw_only=True, forbid_unknown_fields=False):
+    instances: list[_AnyInstance] | None  # type: ignore[assignment]
+
+
+class _AnyOutput(_Output, forbid_unknown_fields=False):
+    pass
+
+
+class _AnyDocument(_Document, kw_only=True, forbid_unknown_fields=False):
+    """Takes unknown fields at every level. Few states have any, so only those pay for finding them."""
+
+    outputs: dict[str, _AnyOutput] | None = None  # type: ignore[assignment]
+    resources: list[_AnyResource] | None = None  # type: ignore[assignment]
+
+
+class _Dependencies(dict[str, str]):
+    """Keeps one copy of each name. They are transitive, so a chain of 5,000 resources has 12 million."""
+
+    _decode = msgspec.json.Decoder(tuple[str, ...] | None).decode
+
+    def __init__(self) -> None:
+        self._last: tuple[Raw, tuple[str, ...]] = (_ABSENT, ())
+
+    def __missing__(self, name: str) -> str:
+        self[name] = name
+        return name
+
+    def read(self, text: Raw) -> tuple[str, ...]:
+        if text and text != self._last[0]:
+            self._last = (text, tuple(map(self.__getitem__, self._decode(text) or ())))
+        return self._last[1] if text else ()
 
 
 class Stamp(Struct, frozen=True):
@@ -104,53 +150,86 @@ def read_stamp(data: bytes) -> Stamp | None:
         return None
 
 
-def decode_state(data: bytes, name: str) -> State:
-    """`name` is what messages call the file."""
+def decode_state(data: bytes, name: str, passengers: Passengers | None = None) -> State:
+    """`name` is what messages call the file. `passengers` is given the fields that a `State` has no place for."""
     data = without_bom(data)
     try:
         # Decoding does not look at the text inside raw attributes.
-        document = msgspec.json.decode(data if data.isascii() else data.decode(), type=_Document)
+        document = _read_document(data if data.isascii() else data.decode())
     except _UNREADABLE as cause:
         raise _undecodable(data, name, cause) from None
     if document.version != STATE_VERSION:
         raise _other_version(name, document.version)
     state = State(lineage=document.lineage, serial=document.serial, check_results=document.check_results)
+    dependencies = _Dependencies()
     try:
         for resource in document.resources or ():
-            _add_objects(resource, state.objects)
+            _add_objects(resource, state.objects, dependencies)
         state.outputs = {key: _read_output(key, output) for key, output in (document.outputs or {}).items()}
     except BermError as cause:
         raise _corrupt(name, cause.diagnostics[0].detail) from None
     if isinstance(document.berm, _Doubts):
         state.doubts = _read_doubts(document.berm, name)
+    if passengers is not None and isinstance(document, _AnyDocument):
+        _find_passengers(data, document, state, passengers)
     return state
 
 
-def encode_state(state: State) -> bytes:
+def encode_state(state: State, passengers: Passengers = _NO_PASSENGERS) -> bytes:
     """Doubts, if there are any, go under one extra top-level key, which the peers ignore."""
-    grouped: dict[tuple[ModuleInstance, Any, str, str], list[tuple[Address, StoredObject]]] = {}
-    for entry in state.objects.items():
-        address = entry[0]
-        grouped.setdefault((address.module, address.mode, address.type, address.name), []).append(entry)
-    providers: dict[ProviderAddress, str] = {}
-    resources = [_resource(*key, entries, providers) for key, entries in grouped.items()]
-    resources.sort(key=lambda resource: (resource.module, resource.mode, resource.type, resource.name))
     document = _Document(
         version=STATE_VERSION,
         # The lower of the two peers' versions, so that no tool takes the state for a newer one's.
         terraform_version=OPENTOFU_VERSION,
         serial=state.serial,
         lineage=state.lineage,
-        outputs={key: _output(state.outputs[key]) for key in sorted(state.outputs)},
-        resources=resources,
+        outputs={
+            key: carrying(_output(state.outputs[key]), passengers.outputs.get(key)) for key in sorted(state.outputs)
+        },
+        resources=[],
         check_results=state.check_results,
     )
     if state.doubts:
         document.berm = _Doubts(_DOUBTS_VERSION, Raw(msgspec.json.encode(list(state.doubts.values()))))
-    return msgspec.json.format(msgspec.json.encode(document)) + b"\n"
+    head, opening, tail = _laid_out(carrying(document, passengers.document)).partition(b'\n  "resources": [')
+    # A few resources at a time, so that a large state is in memory once and not three times.
+    text = BytesIO()
+    text.writelines((head, opening))
+    for number, part in enumerate(_resources(state, passengers)):
+        text.writelines((b"," * bool(number), memoryview(_laid_out([part]))[len(b"[\n  [") : -len(b"\n  ]\n]")]))
+    text.writelines((b"\n  " * bool(state.objects), tail, b"\n"))
+    return text.getvalue()
 
 
-def _add_objects(resource: _Resource, objects: dict[Address, StoredObject]) -> None:
+def _laid_out(plain: Any) -> bytes:
+    return msgspec.json.format(msgspec.json.encode(plain))
+
+
+def _read_document(text: bytes | str) -> _Document:
+    try:
+        return msgspec.json.decode(text, type=_Document)
+    except msgspec.ValidationError:
+        return msgspec.json.decode(text, type=_AnyDocument)
+
+
+def _find_passengers(data: bytes, document: _Document, state: State, passengers: Passengers) -> None:
+    top = msgspec.json.decode(data, type=Fields)
+    passengers.document = unknown_fields(top, _Document)
+    if document.outputs:
+        outputs = msgspec.json.decode(top["outputs"], type=dict[str, Fields])
+        passengers.outputs = {key: unknown_fields(found, _Output) for key, found in outputs.items()}
+    objects = iter(state.objects.items())
+    resources = msgspec.json.decode(top["resources"], type=list[Fields]) if document.resources else []
+    for resource, found in zip(document.resources or (), resources, strict=True):
+        if fields := unknown_fields(found, _Resource):
+            passengers.resources[resource.module, resource.mode, resource.type, resource.name] = fields
+        for instance in msgspec.json.decode(found["instances"], type=list[Fields] | None) or ():
+            address, stored = next(objects)
+            if fields := unknown_fields(instance, _Instance):
+                passengers.objects[address] = (stored.attributes, fields)
+
+
+def _add_objects(resource: _Resource, objects: dict[Address, StoredObject], dependencies: _Dependencies) -> None:
     module = parse_module(resource.module)
     shared = _provider(resource.provider) if resource.provider else None
     for instance in resource.instances or ():
@@ -168,6 +247,10 @@ def _add_objects(resource: _Resource, objects: dict[Address, StoredObject]) -> N
             raise error("", f"The attributes of {address} are not an object.")
         if sensitive_attributes[:1] != b"[":
             raise error("", f"The sensitive_attributes of {address} are not a list.")
+        try:
+            needed = dependencies.read(instance.dependencies)
+        except _UNREADABLE:
+            raise error("", f"The dependencies of {address} are not a list of addresses.") from None
         objects[address] = StoredObject(
             provider=provider,
             attributes=attributes,
@@ -176,7 +259,7 @@ def _add_objects(resource: _Resource, objects: dict[Address, StoredObject]) -> N
             private=instance.private or b"",
             identity=_present(instance.identity),
             identity_version=instance.identity_schema_version or 0,
-            dependencies=instance.dependencies or (),
+            dependencies=needed,
             tainted=instance.status == "tainted",
             create_before_destroy=instance.create_before_destroy,
             flat_attributes=None if attributes else instance.attributes_flat,
@@ -213,13 +296,32 @@ def _read_doubts(stored: _Doubts, name: str) -> dict[str, Intent]:
         raise _corrupt(name, f'Its "berm" key is damaged: {cause}.') from None
 
 
+def _resources(state: State, passengers: Passengers) -> Iterator[list[Any]]:
+    """In the peers' order, and in parts."""
+    grouped: dict[tuple[ModuleInstance, Any, str, str], list[tuple[Address, StoredObject]]] = {}
+    for entry in state.objects.items():
+        address = entry[0]
+        grouped.setdefault((address.module, address.mode, address.type, address.name), []).append(entry)
+    named = {(show_module(key[0]) if key[0] else "", *key[1:]): entries for key, entries in grouped.items()}
+    providers: dict[ProviderAddress, str] = {}
+    part, size = [], 0
+    for key in sorted(named):
+        part.append(carrying(_resource(*key, named[key], providers, passengers), passengers.resources.get(key)))
+        if (size := size + len(named[key])) >= _OBJECTS_PER_PART:
+            yield part
+            part, size = [], 0
+    if part:
+        yield part
+
+
 def _resource(
-    module: ModuleInstance,
+    module: str,
     mode: Literal["managed", "data"],
     type_name: str,
     name: str,
     entries: list[tuple[Address, StoredObject]],
     providers: dict[ProviderAddress, str],
+    passengers: Passengers,
 ) -> _Resource:
     if len(entries) > 1:
         entries.sort(key=lambda entry: (key_order(entry[0].key), entry[0].deposed))
@@ -240,16 +342,19 @@ def _resource(
                 stored.identity_version if stored.identity else None,
                 Raw(stored.identity) if stored.identity else _ABSENT,
                 stored.private or None,
-                stored.dependencies or None,
+                Raw(msgspec.json.encode(stored.dependencies)) if stored.dependencies else _ABSENT,
                 stored.create_before_destroy,
                 stored.skip_destroy,
             )
         )
+        if passengers.objects and address in passengers.objects:
+            attributes, fields = passengers.objects[address]
+            if canonical_json(attributes) == canonical_json(stored.attributes):
+                instances[-1] = carrying(instances[-1], fields)
     if shared not in providers:
         providers[shared] = str(shared) if shared.key is None else ""
-    shown = show_module(module) if module else ""
     return _Resource(
-        module=shown, mode=mode, type=type_name, name=name, provider=providers[shared], instances=instances
+        module=module, mode=mode, type=type_name, name=name, provider=providers[shared], instances=instances
     )
 
 

@@ -116,23 +116,32 @@ class StateStore:
     def pull(self) -> bytes:
         """The state in plaintext, with any journal replayed. Empty if there is none."""
         state = self.read()
-        return encode_state(state) if self._stored.seen.data else b""
+        return encode_state(state, self._stored.seen.passengers) if self._stored.exists else b""
 
     def push(self, data: bytes, force: bool = False, name: str = "The state to push") -> None:
         """Replace the state with a given one, plain or encrypted. Without `force` it must continue the stored one."""
-        pushed = open_snapshot(data, self._cipher.falling_back_to(PLAINTEXT), name).state
+        snapshot = open_snapshot(data, self._cipher.falling_back_to(PLAINTEXT), name)
+        pushed = snapshot.state
         try:
             current = self.read()
         except BermError:
             if not force:
                 raise
             current = self._read_past_damage()
-        if not force and self._stored.seen.data:
+        if not force and self._stored.exists:
             _check_continues(pushed, current)
         if pushed.lineage == current.lineage:
             still_open = {key: doubt for key, doubt in current.doubts.items() if doubt.address not in pushed.objects}
             pushed.doubts = still_open | pushed.doubts
-        self._settle(pushed, self._save(pushed, keep_stamp=True))
+        self._settle(pushed, self._save(pushed, pushed=snapshot))
+
+    def copy_from(self, source: StateStore) -> None:
+        """Become a copy of `source`, with its history and notes. It can be repeated if it is cut short."""
+        if self.read().lineage != source.read().lineage:
+            # Rolling back what was done to another state would change objects that this one never had.
+            history.clear(self._sides)
+        self.push(source.pull(), force=True)
+        history.copy(source._sides, self._sides, self._cipher)
 
     def delete_workspace(self, force: bool = False, timeout: float = 0, lock: bool = True) -> None:
         """Takes the lock itself. Without `force`, refuses a workspace that tracks anything."""
@@ -155,7 +164,7 @@ class StateStore:
         self._cipher = cipher.falling_back_to(self._cipher)
         state = self.read()
         history.reseal(self._sides, self._cipher)
-        if self._stored.seen.data:
+        if self._stored.exists:
             self.write(state)
         if isinstance(self._slot, KeepsBackup) and (backup := self._slot.read_backup()):
             self._slot.write_backup(resealed(backup, self._cipher, self._slot.backup_location))
@@ -227,9 +236,9 @@ class StateStore:
         self._cipher.seal(b"")
         return Journal(side, self._cipher, self._stored.seen.version)
 
-    def _save(self, state: State, journal: Journal | None = None, keep_stamp: bool = False) -> list[Journal]:
+    def _save(self, state: State, journal: Journal | None = None, pushed: Snapshot | None = None) -> list[Journal]:
         """Store `state`, which holds all of `journal`. Returns the journal of its doubts, if it has any."""
-        draft = self._draft(state, keep_stamp)
+        draft = self._draft(state, pushed)
         if draft is None and not (journal or self._leftovers or state.doubts):
             return []
         self.check_lock()
@@ -255,30 +264,33 @@ class StateStore:
         for journal in superseded:
             journal.drop()
 
-    def _draft(self, state: State, keep_stamp: bool = False) -> Snapshot | None:
-        """What to store for `state`, or None if that is stored already."""
+    def _draft(self, state: State, pushed: Snapshot | None = None) -> Snapshot | None:
+        """What to store for `state`, or None if that is stored already. A state that is `pushed` keeps its stamp."""
         seen = self._stored.seen
         state = state.copy()
         if state.doubts and self._sides.are_beside_state:
             state.doubts = {}
-        lineage = (keep_stamp and state.lineage) or seen.version.lineage or state.lineage or locking.new_uuid()
-        serial = state.serial if keep_stamp else 0
-        is_stored = seen.data and seen.is_current and lineage == seen.version.lineage and serial <= seen.version.serial
+        lineage = (pushed and state.lineage) or seen.version.lineage or state.lineage or locking.new_uuid()
+        serial = state.serial if pushed else 0
+        passengers = (pushed or seen).passengers
+        is_alike = self._stored.exists and seen.is_current and passengers == seen.passengers
+        is_stored = is_alike and lineage == seen.version.lineage and serial <= seen.version.serial
         if is_stored and self._stored.is_certain and same_content(state, seen.state):
             return None
         state.lineage, state.serial = lineage, max(serial, self._stored.next_serial)
-        return make_snapshot(state, self._cipher)
+        return make_snapshot(state, self._cipher, passengers)
 
     def _commit(self, draft: Snapshot) -> None:
         seen = self._stored.seen
         self.check_lock()
-        self._stored.check_unmoved()
+        data = self._stored.check_unmoved()
         if not seen.is_current:
             # Once the state has the new key, nothing shows any more that the old one is needed.
             history.reseal(self._sides, self._cipher)
-        if seen.data and not self._is_backed_up and isinstance(self._slot, KeepsBackup):
-            self._slot.write_backup(seen.data if seen.is_current else resealed(seen.data, self._cipher, self.location))
+        if self._stored.exists and not self._is_backed_up and isinstance(self._slot, KeepsBackup):
+            self._slot.write_backup(data if seen.is_current else resealed(data, self._cipher, self.location))
         self._is_backed_up = True
+        del data
         self._stored.replace(draft)
 
     def _read_past_damage(self) -> State:
@@ -309,7 +321,7 @@ class StateStore:
         except BermError:
             advice = "The journal names each change that was started, but may lack results."
         stamped = replace(state, lineage=journal.base.lineage, serial=self._stored.next_serial)
-        data = make_snapshot(stamped, self._cipher).data
+        data = make_snapshot(stamped, self._cipher, self._stored.seen.passengers).data
         own_name = f"errored.{journal.run}.tfstate"
         usual = self._directory / "errored.tfstate"
         for path in (self._directory / own_name if usual.exists() else usual, None):

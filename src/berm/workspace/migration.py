@@ -11,7 +11,6 @@ from berm.model.state import State
 from berm.store.backends.protocol import DEFAULT_WORKSPACE
 from berm.store.comparison import same_content
 from berm.store.files import reporting
-from berm.store.statefile import encode_state
 from berm.workspace import backend_settings
 from berm.workspace.backend_settings import BackendSettings
 from berm.workspace.directory import Directory
@@ -62,7 +61,7 @@ def set_up_backend(directory: Directory, options: InitOptions) -> None:
 
 
 def _migrate(old: Storage, new: Storage, force: bool) -> dict[str, str]:
-    """Copy each workspace that holds anything. Returns where those that were copied came from."""
+    """Copy each workspace that holds anything, with its history. Returns where those that were copied came from."""
     copied = {}
     for name in old.backend.workspaces():
         source = old.store_of(name)
@@ -73,10 +72,13 @@ def _migrate(old: Storage, new: Storage, force: bool) -> dict[str, str]:
             continue
         with old.lock(source, "migration source state"), new.lock(destination, "migration destination state"):
             state, present = source.read(), destination.read()
-            if state.lineage != present.lineage or not same_content(state, present):
-                if not force and not _approves(old.directory, name, source.location, destination.location, present):
-                    continue
-                destination.push(new.encryption.state.seal(encode_state(state)), force=True)
+            is_there = state.lineage == present.lineage and same_content(state, present)
+            if not (
+                is_there or force or _approves(old.directory, name, source.location, destination.location, present)
+            ):
+                continue
+            destination.copy_from(source)
+            if not is_there:
                 old.directory.interface.say(f'- Copied the state of the workspace "{name}" to {destination.location}')
             if old.settings.type == "local":
                 source.write(state)  # Takes in any journal, which would otherwise outlive a retired file.

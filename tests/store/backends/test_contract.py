@@ -8,7 +8,7 @@ import pytest
 
 from tests.store.backends.conftest import PLACES
 from tests.store.backends.places import failure, lock_briefly
-from tests.store.memory import apply, at, create, creating, ids, store_things, thing
+from tests.store.memory import apply, at, create, creating, ids, local_store, store_things, thing
 
 
 def all_but(*names):
@@ -72,6 +72,24 @@ def test_force_unlock_needs_the_id(place):
         assert held_id(place) == lock_id
         place.store().force_unlock(lock_id)
         lock_briefly(place.store())
+
+
+def test_force_unlock_says_when_there_is_no_lock(place):
+    assert "is not locked" in failure(place.store().force_unlock, "12345678-0000-0000-0000-000000000000")
+    lock_briefly(place.store())
+
+
+def test_a_copy_has_the_history_and_notes_of_its_source_alone(place, tmp_path):
+    source, destination = local_store(tmp_path / "source"), place.store()
+    for store, name in ((source, "kept"), (destination, "overwritten")):
+        store_things(store, **{name: "1"})
+        store.add_history(name, name.encode())
+        store.write_note(name, b"note")
+    with destination.locked("copy"):
+        destination.copy_from(source)
+    assert (ids(destination.read()), destination.history_ids()) == ({"kept": "1"}, ["kept"])
+    assert destination.read_history("kept") == b"kept"
+    assert [destination.read_note(name) for name in ("kept", "overwritten")] == [b"note", None]
 
 
 @pytest.mark.parametrize("place", ["local", "pg"], indirect=True)

@@ -1,7 +1,12 @@
 import base64
 import hashlib
 import http.client
+import json
+import subprocess
+import sys
+import time
 from contextlib import closing
+from types import SimpleNamespace
 from urllib.parse import parse_qsl, urlencode
 
 import pytest
@@ -172,3 +177,98 @@ def test_a_write_that_ends_before_its_digest_leaves_a_readable_state(s3_dynamodb
     front.interfere = lambda request: (400, {"__type": "Broken"}) if b'"Digest"' in request.body else None
     failure(store_things, s3_dynamodb.store(), b="2")
     assert ids(s3_dynamodb.store().read()) == {"a": "1", "b": "2"}
+
+
+def test_keys_and_roles_in_the_settings_need_no_botocore(s3):
+    script = (
+        "import json, pathlib, sys; sys.modules.update(botocore=None, urllib3=None)\n"
+        "from berm.store.backends.s3 import connect\n"
+        "settings, environment = json.loads(sys.argv[1])\n"
+        "connect(settings, directory=pathlib.Path(), environment=environment).slot('default').write(b'{}')"
+    )
+    given = json.dumps([s3.settings | {"assume_role": {"role_arn": ROLE}}, s3.env])
+    subprocess.run([sys.executable, "-c", script, given], cwd=s3.folder, check=True)
+    assert keys(s3) == [KEY]
+
+
+def test_a_profile_gives_keys_and_endpoints(s3, front):
+    config = f"\ufeff[profile a b]\r\nservices = own\r\n[services own]\r\ns3 =\r\n  endpoint_url = {front.url}\r\n"
+    (s3.folder / "config").write_text(config)
+    (s3.folder / "keys").write_text("[a b]\naws_access_key_id = own-id\naws_secret_access_key = 100%\n")
+    files = {"AWS_CONFIG_FILE": "config", "AWS_SHARED_CREDENTIALS_FILE": "keys", "AWS_ENDPOINT_URL": ""}
+    s3.store(env=files, profile="a b").read()
+    assert "Credential=own-id/" in front.requests[-1].headers["Authorization"]
+    files["AWS_ENDPOINT_URL"] = front.url
+    assert 'profile "c" is in neither' in failure(s3.store(env=files, profile="c").read)
+    (s3.folder / "keys").write_text("[a b]\nhunter2\n")
+    message = failure(s3.store, env=files)
+    assert ("Line 2 of" in message, "hunter2" in message) == (True, False)
+
+
+def test_botocore_supplies_a_profile_with_a_role_or_a_process(s3, front):
+    (s3.folder / "granted").write_text('{"Version": 1, "AccessKeyId": "process-id", "SecretAccessKey": "s"}')
+    (s3.folder / "config").write_text(
+        f"[profile base]\ncredential_process = cat '{s3.folder}/granted'\n"
+        f"[profile role]\nrole_arn = {ROLE}\nsource_profile = base\n"
+        "[profile broken]\ncredential_process = false\n"
+    )
+    s3.store(profile="role", shared_config_files=["config"]).read()
+    assert "Credential=process-id/" in front.sent("POST")[0].headers["Authorization"]
+    assert "Credential=ASIA" in front.requests[-1].headers["Authorization"]
+    assert "Cannot sign in to AWS" in failure(s3.store(profile="broken", shared_config_files=["config"]).read)
+
+
+def test_a_role_is_assumed_again_before_it_expires(s3, front, monkeypatch):
+    store = s3.store(assume_role={"role_arn": ROLE, "duration": "15m"})
+    store.read()
+    store.read()
+    assert len(front.sent("POST")) == 1
+    later = time.time() + 11 * 60
+    monkeypatch.setattr("berm.store.backends.s3.account.time", SimpleNamespace(time=lambda: later))
+    store.read()
+    assert len(front.sent("POST")) == 2
+
+
+@pytest.mark.parametrize(
+    "reply",
+    [
+        refusal(503, "SlowDown"),
+        refusal(400, "RequestTimeout"),
+        refusal(403, "RequestTimeTooSkewed"),
+        (502, b"<html>Bad gateway"),
+        (200, b"{}", {"ETag": '"1"', "x-amz-checksum-crc32": "AAAAAA=="}),
+        (200, b"{}", {"ETag": '"1"', "x-amz-checksum-sha256": "AAAAAA=="}),
+    ],
+)
+def test_a_passing_fault_is_retried(s3, front, reply):
+    s3.backend().slot("default").write(b"state")
+    front.once(lambda request: True, reply)
+    assert s3.backend().slot("default").read() == b"state"
+    front.once(lambda request: True, reply)
+    failure(s3.backend(max_retries=0).slot("default").read)
+
+
+@pytest.mark.parametrize(
+    ("reply", "expected"),
+    [
+        ((404, b"<html>Not found</html>"), "answered with 404"),
+        ((200, b"<html>Log in</html>"), "Cannot use s3://"),
+        ((*refusal(301, "PermanentRedirect"), {"x-amz-bucket-region": "eu-west-1"}), "The bucket is in eu-west-1"),
+    ],
+)
+def test_a_strange_reply_is_neither_an_empty_state_nor_an_empty_list(s3, front, reply, expected):
+    front.interfere = lambda request: reply
+    assert expected in failure(s3.backend().slot("default").read)
+    assert expected in failure(s3.backend().workspaces)
+
+
+def test_a_key_may_hold_any_character(s3):
+    key = "a b+c&<d>%41/é?#.tfstate"
+
+    async def steps(run):
+        for name in "abc":
+            await create(run, name)
+
+    apply(s3.store(key=key), steps, finish=False)
+    assert list(ids(store_things(s3.store(key=key)))) == ["a", "b", "c"]
+    assert keys(s3) == [key]

@@ -1,4 +1,4 @@
-"""AWS KMS is moto. Google's and Azure's services are loopback servers written from their REST references."""
+"""AWS KMS is moto. Google's, Azure's and OpenBao's services are loopback servers written from their REST references."""
 
 import base64
 import json
@@ -9,6 +9,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 import pytest
 
 from berm.diagnostics import BermError
+from tests.lab.web_server import WebServer
 from tests.store.encryption.keyed import configure, declare, round_trip_with, using
 
 
@@ -166,6 +167,33 @@ class TestAzure:
         az.write_text("#!/bin/sh\necho 'Please run az login' >&2\nexit 1\n")
         with pytest.raises(BermError, match="Cannot sign in to Azure"):
             keyed().seal(b"x")
+
+
+class Transit(WebServer):
+    def __init__(self):
+        super().__init__()
+        self._keys = {}
+
+    def answer(self, request):
+        if (request.headers["X-Vault-Token"], request.headers["X-Vault-Namespace"]) != ("granted", "team"):
+            return 403, {"errors": ["permission denied"]}
+        asked = json.loads(request.body)
+        if request.path == "/v1/engine/decrypt/state":
+            return 200, {"data": {"plaintext": self._keys[asked["ciphertext"]]}}
+        assert request.path == "/v1/engine/datakey/plaintext/state"
+        name = f"vault:v1:{len(self._keys)}"
+        self._keys[name] = base64.b64encode(os.urandom(asked["bits"] // 8)).decode()
+        return 200, {"data": {"plaintext": self._keys[name], "ciphertext": name, "key_version": 1}}
+
+
+def test_opentofu_and_berm_share_a_key_in_openbao(tofu, tmp_path):
+    with Transit() as server:
+        environment = {"VAULT_ADDR": server.url, "BAO_TOKEN": "granted", "VAULT_NAMESPACE": "team"}
+        tofu.env |= environment
+        settings = 'key_name = "state"\ntransit_engine_path = "/engine/"\nkey_length = 16\n'
+        round_trip_with(tofu, declare("openbao", "k", settings) + using("k"), **environment)
+        with pytest.raises(BermError, match=r"transit key state: HTTP 403\. permission denied"):
+            cipher(tmp_path, "openbao", settings + 'token = "other"', **environment).seal(b"")
 
 
 @pytest.mark.parametrize(

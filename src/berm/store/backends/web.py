@@ -5,21 +5,14 @@ from __future__ import annotations
 import ssl
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from typing import TYPE_CHECKING, TypeVar
+from typing import TypeVar
 
 import msgspec
 from msgspec import Struct
 
-from berm.net.client import Client, basic_authorization
-from berm.net.proxies import proxy_for
+from berm.net.client import Client
 from berm.net.retries import Fault, Passing, Retries, Untrusted
-from berm.net.tls import tls_context
 from berm.store.backends.faults import failed
-
-if TYPE_CHECKING:
-    import urllib3
-
-__all__ = ["MOST_REPLY_BYTES", "Reply", "Shape", "Web", "basic_authorization", "reaching", "tls_context"]
 
 Shape = TypeVar("Shape")
 
@@ -44,8 +37,6 @@ class Web:
     def __init__(
         self, environment: Mapping[str, str], tls: ssl.SSLContext | None = None, retries: Retries | None = None
     ) -> None:
-        self._environment = environment
-        self._tls = tls
         self._client = Client(environment, tls)
         self._retries = retries or Retries()
 
@@ -63,21 +54,6 @@ class Web:
 
         with reaching(place):
             return self._retries.run(attempt)
-
-    def pool(self, url: str) -> urllib3.PoolManager:
-        """For a reply that is read line by line, for minutes."""
-        import warnings
-        from urllib.parse import unquote
-
-        import urllib3
-
-        warnings.filterwarnings("ignore", "Unverified HTTPS request")
-        tls = self._tls or tls_context(self._environment)
-        if proxy := proxy_for(url, self._environment):
-            login = urllib3.util.parse_url(proxy).auth
-            headers = urllib3.make_headers(proxy_basic_auth=login and unquote(login))
-            return urllib3.ProxyManager(proxy, proxy_headers=headers, ssl_context=tls)
-        return urllib3.PoolManager(ssl_context=tls)
 
     def close(self) -> None:
         self._client.close()

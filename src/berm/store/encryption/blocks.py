@@ -20,7 +20,7 @@ from berm.store.settings import read_settings
 from berm.values.core import Value, is_wholly_known
 from berm.values.json_codec import parse_json, to_json
 
-_SERVICES = ("aws_kms", "gcp_kms", "azure_vault", "external")
+_SERVICES = ("aws_kms", "gcp_kms", "azure_vault", "openbao", "external")
 """Each is a module of this package with `Settings`, the names in `SIGN_IN` of those that it shares with its cloud's
 backend, and `Service(settings, sign_in, directory, environment)`."""
 _TYPES = {"key_provider": ("pbkdf2", *_SERVICES), "method": ("aes_gcm", "unencrypted")}

@@ -10,7 +10,7 @@ from typing import Annotated, Any
 import msgspec
 from msgspec import Meta, Struct
 
-from berm.store.backends.gcs.identity import Identity
+from berm.store.backends.gcs.identity import PLATFORM, Identity
 from berm.store.backends.gcs.settings import read_gcs_settings
 from berm.store.backends.web import Shape
 from berm.store.encryption.keys import read_metadata
@@ -18,7 +18,6 @@ from berm.store.encryption.vault_calls import VaultCalls, checked_origin
 
 SIGN_IN = "credentials access_token impersonate_service_account impersonate_service_account_delegates"
 
-_SCOPES = ["https://www.googleapis.com/auth/cloud-platform"]
 # The variable that gcloud reads, for private and regional endpoints.
 _ENDPOINT = "CLOUDSDK_API_ENDPOINT_OVERRIDES_CLOUDKMS"
 
@@ -39,17 +38,6 @@ class _Unwrapped(Struct):
     plaintext: bytes
 
 
-class _KmsIdentity(Identity):
-    """The backend's tokens reach only storage."""
-
-    def _source(self, scopes: list[str]) -> Any:
-        return super()._source(_SCOPES)
-
-    def _load(self) -> Any:
-        credentials = super()._load()
-        return credentials.with_scopes(_SCOPES) if self._settings.impersonate_service_account else credentials
-
-
 class Service:
     def __init__(
         self, settings: Settings, sign_in: dict[str, Any], directory: Path, environment: Mapping[str, str]
@@ -58,7 +46,7 @@ class Service:
         # These belong to the backend, which may well use another account.
         shared = {name: value for name, value in environment.items() if not name.startswith("GOOGLE_BACKEND_")}
         account = read_gcs_settings(sign_in | {"bucket": "-"}, shared)
-        self._identity = _KmsIdentity(account, directory, environment)
+        self._identity = Identity(account, directory, environment, PLATFORM)
         origin = checked_origin(environment.get(_ENDPOINT) or f"https://cloudkms.{account.universe_domain}", _ENDPOINT)
         self._url = f"{origin}/v1/{settings.kms_encryption_key}"
         self._calls = VaultCalls(f"the KMS key {settings.kms_encryption_key}", environment)

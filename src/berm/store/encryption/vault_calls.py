@@ -1,7 +1,8 @@
-"""A JSON call to a key service. Google's and Azure's have the same shape, and report errors alike."""
+"""A JSON call to a key service. Google's, Azure's and OpenBao's have the same shape."""
 
 from __future__ import annotations
 
+import ssl
 from collections.abc import Mapping
 from contextlib import closing, suppress
 from typing import Any
@@ -20,24 +21,27 @@ class _Problem(Struct):
 
 
 class _Failure(Struct):
-    error: _Problem
+    error: _Problem | None = None
+    errors: list[str] = []
 
 
 class VaultCalls(Struct, frozen=True):
     place: str
     """What messages call the key."""
     environment: Mapping[str, str]
+    tls: ssl.SSLContext | None = None
 
     def post(self, url: str, headers: Mapping[str, str], request: Mapping[str, Any], shape: type[Shape]) -> Shape:
         """Empty fields of `request` are left out."""
         body = msgspec.json.encode({name: value for name, value in request.items() if value})
-        with closing(Web(self.environment)) as web:
+        with closing(Web(self.environment, self.tls)) as web:
             reply = web.request("POST", url, self.place, {**headers, "Content-Type": "application/json"}, body)
         if reply.status == 200:
             return reply.decode(shape)
         message = ""
         with suppress(BermError):
-            message = reply.decode(_Failure).error.message
+            failure = reply.decode(_Failure)
+            message = failure.error.message if failure.error else " ".join(" ".join(failure.errors).split())
         raise key_error(f"Cannot use {self.place}: HTTP {reply.status}. {message}".strip())
 
 

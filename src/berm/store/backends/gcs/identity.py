@@ -20,13 +20,16 @@ with needing_extra("gcs", "gcp"):
     from google.oauth2.credentials import Credentials
 
 _STORAGE = ["https://www.googleapis.com/auth/devstorage.read_write"]
-_PLATFORM = ["https://www.googleapis.com/auth/cloud-platform"]
+PLATFORM = ["https://www.googleapis.com/auth/cloud-platform"]
 # google-auth has annotations for only some of its functions.
 _auth: Any = google.auth
 
 
 class Identity:
-    def __init__(self, settings: GcsSettings, directory: Path, environment: Mapping[str, str]) -> None:
+    def __init__(
+        self, settings: GcsSettings, directory: Path, environment: Mapping[str, str], scopes: list[str] = _STORAGE
+    ) -> None:
+        self._scopes = scopes
         self._settings = settings
         self._directory = directory
         self._environment = environment
@@ -49,14 +52,14 @@ class Identity:
     def _load(self) -> Any:
         settings = self._settings
         target = settings.impersonate_service_account
-        source = self._source(_PLATFORM if target else _STORAGE)
+        source = self._source(PLATFORM if target else self._scopes)
         if not target:
             return source
         delegates = [
             name if name.startswith("projects/") else f"projects/-/serviceAccounts/{name}"
             for name in settings.impersonate_service_account_delegates
         ]
-        return impersonated_credentials.Credentials(source, target, _STORAGE, delegates)  # type: ignore[no-untyped-call]
+        return impersonated_credentials.Credentials(source, target, self._scopes, delegates)  # type: ignore[no-untyped-call]
 
     def _source(self, scopes: list[str]) -> Any:
         if self._settings.access_token:
