@@ -127,6 +127,8 @@ class ExpressionParser(TemplateParser):
             return Unary(self.source, start, node.end, kind, node)
         elif kind == END:
             raise self.unexpected("Missing expression", "Expected a value here, but the text ends.")
+        elif self.text.startswith("<<", start):
+            raise self.unexpected("Invalid expression", "A heredoc starts like <<EOT, with not even a space after it.")
         else:
             hint = " To continue an expression on the next line, put it in parentheses." if kind == NEWLINE else ""
             raise self.unexpected("Invalid expression", f"Expected a value here.{hint}")

@@ -7,12 +7,12 @@ from collections.abc import Iterator
 
 from berm.diagnostics import BermError, SourceFile
 from berm.hcl.ast import Body, Interpolation
-from berm.hcl.layout import COMMENT, Token, lay_out
+from berm.hcl.layout import COMMENT, IN, lay_out
 from berm.hcl.parser import parse_file
 from berm.hcl.quoting import quote
-from berm.hcl.scanner import END, INLINE_COMMENT, LINE_COMMENT, NEWLINE, tokens
+from berm.hcl.scanner import END, INLINE_COMMENT, LINE_COMMENT, NAME, NEWLINE, tokens
 
-_TRIVIA = re.compile(rf"(\r?\n)|{LINE_COMMENT}\n?|{INLINE_COMMENT}")
+_TRIVIA = re.compile(rf"\r?\n|{LINE_COMMENT}\n?|{INLINE_COMMENT}")
 _LEGACY_TYPES = {
     "list": "list(any)",
     "map": "map(any)",
@@ -39,9 +39,9 @@ def format_source(source: SourceFile, *, variable_types: bool = True) -> str:
             parse_file(SourceFile(source.name, text))
         except BermError:
             text = _edited(source.text, single_line_edits)
-    laid_out = _tokens(text)
-    ends_in_comment = bool(laid_out) and laid_out[-1].kind == COMMENT and text.endswith(laid_out[-1].text)
-    return lay_out(laid_out) + ("" if ends_in_comment else " " * (len(text) - len(text.rstrip(" \t"))))
+    kinds, texts = _tokens(text)
+    ends_in_comment = kinds[-1:] == [COMMENT] and text.endswith(texts[-1])
+    return lay_out(kinds, texts) + ("" if ends_in_comment else " " * (len(text) - len(text.rstrip(" \t"))))
 
 
 def _edited(text: str, edits: list[_Edit]) -> str:
@@ -71,26 +71,26 @@ def _edits(body: Body, within: tuple[str, ...], variable_types: bool) -> Iterato
 def _unwrapped(written: str) -> str:
     """`x` for `"${x}"`."""
     inner = written[3:-2].removeprefix("~").removesuffix("~")
-    parts = _tokens(inner)
-    kinds = [token.kind for token in parts]
+    kinds, texts = _tokens(inner)
     significant = [index for index, kind in enumerate(kinds) if kind != NEWLINE]
     first, last = significant[0], significant[-1]
-    inner = lay_out(parts[first : last + 1])
+    inner = lay_out(kinds[first : last + 1], texts[first : last + 1])
     if NEWLINE in kinds[first:last] and (kinds[first], kinds[last]) != ("(", ")"):
         return f"({inner})"
     return inner
 
 
-def _tokens(text: str) -> list[Token]:
-    """The scanner's tokens, with each comment and line ending as a token too."""
-    found = []
+def _tokens(text: str) -> tuple[list[str], list[str]]:
+    """The kinds and texts of the scanner's tokens, with each comment and line ending as a token too."""
+    kinds, texts = [], []
     position = 0
     for kind, start, end in tokens(text):
-        trivia_end = end if kind == NEWLINE else start
-        if kind == NEWLINE or start > position + 1:
-            trivia = _TRIVIA.finditer(text, position, trivia_end)
-            found += [Token(NEWLINE if piece[1] else COMMENT, piece[0]) for piece in trivia]
+        if kind == NEWLINE or (start > position + 1 and "/" in text[position:start]):
+            for piece in _TRIVIA.findall(text, position, end if kind == NEWLINE else start):
+                kinds.append(NEWLINE if piece[0] in "\r\n" else COMMENT)
+                texts.append(piece)
         if kind != NEWLINE and kind != END:
-            found.append(Token(kind, text[start:end]))
+            texts.append(written := text[start:end])
+            kinds.append(IN if written == IN and kind == NAME else kind)
         position = end
-    return found
+    return kinds, texts

@@ -7,7 +7,9 @@ oddities included, so that both tools leave each other's files alone. Line break
 from __future__ import annotations
 
 from collections.abc import Callable
+from functools import lru_cache
 from itertools import groupby
+from operator import attrgetter
 
 from msgspec import Struct
 
@@ -15,6 +17,8 @@ from berm.hcl.scanner import HEREDOC, NAME, NEWLINE, NUMBER, SEQUENCE_END, TEMPL
 
 COMMENT = "comment"
 """The kind of a comment's token. A line comment includes its line ending."""
+IN = "in"
+"""The kind of the name `in`, the only one that is spaced in its own way."""
 
 _BRACKETS = {"(": 1, "[": 1, "{": 1, "${": 1, "%{": 1, ")": -1, "]": -1, "}": -1, SEQUENCE_END: -1}
 _NO_SPACE_BEFORE = {NEWLINE, ".", ",", "...", TEXT, TEMPLATE_END}
@@ -23,12 +27,7 @@ _FUNCTION_NAME = {(NAME, "::"), ("::", NAME), (NAME, "(")}
 _BEFORE_NEGATION = {"", *"([{=:,?+*/%-<>!", "==", "!=", "<=", ">=", "&&", "||"}
 
 
-class Token(Struct, gc=False):
-    kind: str
-    text: str
-
-
-class _Line(Struct):
+class _Line(Struct, gc=False):
     """A line's three columns, already spaced. A heredoc belongs to the line that opens it."""
 
     lead: str
@@ -36,36 +35,47 @@ class _Line(Struct):
     comment: str
 
 
-def lay_out(tokens: list[Token]) -> str:
+def lay_out(kinds: list[str], texts: list[str]) -> str:
+    """The two lists give each token's kind and text."""
     lines = []
     levels: list[int] = []
     start = 0
-    for end, token in enumerate(tokens, 1):
-        if end == len(tokens) or (token.kind in (NEWLINE, COMMENT) and token.text.endswith("\n")):
-            lines.append(_line(tokens[start:end], levels))
-            start = end
-    _align(lines, lambda line: line.assignment)
+    ends = [
+        end for end, kind in enumerate(kinds, 1) if kind == NEWLINE or (kind == COMMENT and texts[end - 1][-1] == "\n")
+    ]
+    for end in (*ends, len(kinds)):
+        if start == end:
+            break
+        if kinds[start] == NEWLINE:
+            lines.append(_Line(texts[start], "", ""))
+        else:
+            stop, comment = (end - 1, texts[end - 1]) if end - start > 1 and kinds[end - 1] == COMMENT else (end, "")
+            balance, count, lead, assignment = _shape(tuple(kinds[start:stop]))
+            lead = _indentation(balance, levels) + lead % tuple(texts[start : start + count])
+            lines.append(_Line(lead, assignment % tuple(texts[start + count : stop]), comment))
+        start = end
+    _align(lines, attrgetter("assignment"))
     for line in lines:
         line.lead += line.assignment
-    _align(lines, lambda line: line.comment)
-    return "".join(line.lead + line.comment for line in lines)
+    _align(lines, attrgetter("comment"))
+    return "".join([line.lead + line.comment for line in lines])
 
 
-def _line(tokens: list[Token], levels: list[int]) -> _Line:
-    if tokens[0].kind == NEWLINE:
-        return _Line(tokens[0].text, "", "")
-    comment = tokens.pop().text if len(tokens) > 1 and tokens[-1].kind == COMMENT else ""
-    kinds = [token.kind for token in tokens]
+@lru_cache(maxsize=1024)
+def _shape(kinds: tuple[str, ...]) -> tuple[int, int, str, str]:
+    """A line's balance of brackets, how many tokens its lead has, and formats for the lead and the assignment.
+
+    These depend only on the kinds of its tokens, in which most lines are like many others.
+    """
     split = kinds.index("=", 1) if "=" in kinds[1:] else len(kinds)
     if _balance(kinds[split:]):
         # A value that continues on the next line takes no part in alignment.
         split = len(kinds)
     counted = kinds.index(HEREDOC) if HEREDOC in kinds[:split] else split
-    indentation = _indentation(_balance(kinds[:counted]), levels)
-    return _Line(indentation + _spaced(tokens[:split]), _spaced(tokens[split:]), comment)
+    return _balance(kinds[:counted]), split, _spaced(kinds[:split]), _spaced(kinds[split:])
 
 
-def _balance(kinds: list[str]) -> int:
+def _balance(kinds: tuple[str, ...]) -> int:
     return sum(_BRACKETS.get(kind, 0) for kind in kinds)
 
 
@@ -82,25 +92,17 @@ def _indentation(balance: int, levels: list[int]) -> str:
     return indentation
 
 
-def _spaced(tokens: list[Token]) -> str:
-    parts = []
-    earlier, left = "", None
-    for right in tokens:
-        if left:
-            if _has_space(earlier, left, right.kind):
-                parts.append(" ")
-            earlier = left.kind
-        parts.append(right.text)
-        left = right
-    return "".join(parts)
+def _spaced(kinds: tuple[str, ...]) -> str:
+    plain = ["", *[NAME if kind == IN else kind for kind in kinds]]
+    gaps = map(_has_space, plain, plain[1:], plain[2:], [kind == IN for kind in kinds])
+    return "".join(["%s " if has_space else "%s" for has_space in gaps]) + "%s" if kinds else ""
 
 
-def _has_space(earlier: str, token: Token, right: str) -> bool:
-    """Whether a space follows `token`, given the kinds of its two neighbours."""
-    left = token.kind
+def _has_space(earlier: str, left: str, right: str, is_in: bool) -> bool:
+    """Whether a space follows the token `left`, given the kinds of its two neighbours."""
     if right in _NO_SPACE_BEFORE or left in _NO_SPACE_AFTER or (left, right) in _FUNCTION_NAME:
         return False
-    if left == "," or (token.text == "in" and earlier == NAME):
+    if left == "," or (is_in and earlier == NAME):
         return True
     if right == "[" and (left in (NAME, NUMBER) or _BRACKETS.get(left) == -1):
         return False
@@ -117,12 +119,15 @@ def _has_space(earlier: str, token: Token, right: str) -> bool:
 
 def _align(lines: list[_Line], column: Callable[[_Line], str]) -> None:
     """Pad the leads in each run of lines that have the column, so that it starts at one place."""
-    for has_column, run in groupby(lines, lambda line: bool(column(line))):
+    start = 0
+    for has_column, marks in groupby(map(bool, map(column, lines))):
+        end = start + len(list(marks))
         if has_column:
-            widths = [(line, _width(line.lead)) for line in run]
-            widest = max(width for _, width in widths)
-            for line, width in widths:
-                line.lead += " " * (widest - width + 1)
+            widths = [_width(line.lead) for line in lines[start:end]]
+            place = max(widths) + 1
+            for index, width in enumerate(widths, start):
+                lines[index].lead += " " * (place - width)
+        start = end
 
 
 def _width(text: str) -> int:
