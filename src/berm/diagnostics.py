@@ -17,6 +17,7 @@ GENERATED_SUFFIX = ".hcl"
 """Follows a Python file's name in the name of the HCL that it stands for."""
 ORIGIN_MARKER = "# Declared at "
 """In such HCL, starts the line above a block that gives its Python call chain."""
+_MOST_COMPARED = 160
 
 
 class SourceFile:
@@ -160,5 +161,19 @@ def did_you_mean(name: str, candidates: Iterable[str]) -> str:
     """A sentence to append to a detail, with its leading space, or nothing if no name is near."""
     from difflib import get_close_matches
 
-    near = get_close_matches(name, list(candidates), n=1, cutoff=0.7)
-    return f' Did you mean "{near[0]}"?' if near else ""
+    names = list(candidates)
+    if len(names) > _MOST_COMPARED:
+        # Comparing is slow. One slip leaves either the start or the end of a name as it was.
+        from_end = _neighbours(name[::-1], [each[::-1] for each in names])
+        names = _neighbours(name, names) + [each[::-1] for each in from_end]
+    near = get_close_matches(name, names, n=1, cutoff=0.7)
+    if not near:
+        return ""
+    # The difference may be invisible, like the byte order mark that `csvdecode` leaves in its first column's name.
+    return f' Did you mean "{near[0] if near[0].isprintable() else near[0].encode("unicode_escape").decode()}"?'
+
+
+def _neighbours(name: str, names: list[str]) -> list[str]:
+    ordered, reach = sorted(names), _MOST_COMPARED // 8
+    place = bisect_right(ordered, name)
+    return ordered[max(place - reach, 0) : place + reach]

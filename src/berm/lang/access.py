@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from berm.diagnostics import did_you_mean
 from berm.hcl.ast import GetAttr, Node
+from berm.hcl.literals import normalized
 from berm.lang.frames import Failure, Frame, Problem, Run, bounded, count_rounds, failure, item_of, required
 from berm.values.core import ANY_UNKNOWN, List, Map, Marked, Object, Set, Tuple, Value, type_of
 from berm.values.marks import mark, unmark
@@ -24,7 +25,7 @@ _INVALID = "Invalid index"
 
 
 def attribute_step(target: Run, node: GetAttr) -> Run:
-    name = node.name
+    name = normalized(node.name)
 
     def run(frame: Frame) -> Value:
         try:

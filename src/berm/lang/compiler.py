@@ -14,6 +14,7 @@ from typing import Any, TypeAlias
 
 from berm.diagnostics import BermError, SourceFile, Span, did_you_mean, error
 from berm.hcl import ast
+from berm.hcl.literals import normalized
 from berm.lang import access, calls, constructors, operators
 from berm.lang.constraints import parse_constraint
 from berm.lang.explain import Mention, explained, involved
@@ -118,7 +119,7 @@ class Compiler:
     def _json_string(self, node: ast.JsonString) -> Code:
         from berm.hcl.json_syntax import template_of
 
-        return fixed(node.value) if self._plain_json else self.compile(template_of(node))
+        return fixed(normalized(node.value)) if self._plain_json else self.compile(template_of(node))
 
     def _inner(self, node: ast.Parenthesized | ast.Interpolation) -> Code:
         return self.compile(node.inner)
@@ -133,12 +134,14 @@ class Compiler:
         if type(root) is not ast.Variable:
             return self._steps(self.compile(root), steps)
         code, used = self._name(root, steps)
-        literal = len(literal_steps(steps))
         mention: Mention = [(steps[used - 1] if used else root, code[0])]
+        self._mentions.append(mention)
+        if used == len(steps):
+            return code
+        literal = len(literal_steps(steps))
         for step in steps[used:literal]:
             code = self._steps(code, (step,))
             mention.append((step, code[0]))
-        self._mentions.append(mention)
         return self._steps(code, steps[literal:])
 
     def _name(self, root: ast.Variable, steps: Sequence[ast.GetAttr | ast.Index]) -> tuple[Code, int]:

@@ -46,6 +46,8 @@ def literal_steps(steps: Sequence[GetAttr | Index]) -> Path:
 def split(root: Variable, steps: Sequence[GetAttr | Index]) -> tuple[Reference, int]:
     """The reference, and how many of the steps belong to its name."""
     used = _NAME_LENGTHS.get(root.name, 2) - 1
+    if used == len(steps) == 1 and type(only := steps[0]) is GetAttr:  # Most are like `var.name`.
+        return Reference(f"{root.name}.{only.name}", (), only), 1
     path = literal_steps(steps)
     node = steps[len(path) - 1] if path else root
     if len(path) < used or not all(type(step) is GetAttr for step in steps[:used]):

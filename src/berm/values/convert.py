@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 
-from berm.values.core import BadValue, List, Map, Marked, Object, Set, Tuple, Value, type_of
+from berm.values.core import WORTH_REMEMBERING, BadValue, List, Map, Marked, Object, Set, Tuple, Value, type_of
 from berm.values.marks import mark
 from berm.values.numbers import format_number, parse_number
 from berm.values.refinements import refined
@@ -58,7 +58,11 @@ def convert(value: Value, target: Type) -> Value:
             raise BadValue('a bool is required; only "true" and "false", in lower case, convert to one')
         return _BOOLS[value]
     if target.kind in COLLECTION_KINDS and source.kind in (MAPPING_KINDS if target.kind == "map" else SEQUENCE_KINDS):
-        return _to_collection(value, source, target)
+        if len(value) < WORTH_REMEMBERING:
+            return _to_collection(value, source, target)
+        if not (last := value.cached_conversion) or last[0] is not target:
+            last = value.cached_conversion = target, _to_collection(value, source, target)
+        return last[1]
     if target.kind == "object" and source.kind in MAPPING_KINDS:
         return _to_object(value, target)
     if target.kind == "tuple" and kind is Tuple and len(value) == len(target.elements):

@@ -45,6 +45,9 @@ EPHEMERAL = 2
 MARKS = SENSITIVE | EPHEMERAL
 UNKNOWN = 4
 
+WORTH_REMEMBERING = 32
+"""From this length on, a container keeps the last copy that was made of it in another form."""
+
 NULL = DYNAMIC.null
 ANY_UNKNOWN = DYNAMIC.unknown
 
@@ -56,46 +59,40 @@ class Marked(Struct, frozen=True, gc=False):
     marks: int
 
 
-class Tuple(list[Value]):
+class _Container:
+    """What is costly to work out about a container, and is often asked again for each element of another."""
+
     cached_type: Type | None = None
+    cached_traits: int | None = None
+    cached_extent: tuple[int, int] | None = None
     cached_positions: dict[object, int] | None = None
-    cached_traits: int | None = None
-    cached_extent: tuple[int, int] | None = None
+    cached_bare: Value = None
+    cached_conversion: tuple[Type, Value] | None = None
 
 
-class Object(dict[str, Value]):
-    cached_type: Type | None = None
-    cached_traits: int | None = None
-    cached_extent: tuple[int, int] | None = None
+class Tuple(list[Value], _Container):
+    pass
+
+
+class Object(dict[str, Value], _Container):
     cached_msgpack: tuple[Type, bytes] | None = None
 
 
-class List(list[Value]):
-    cached_positions: dict[object, int] | None = None
-    cached_traits: int | None = None
-    cached_extent: tuple[int, int] | None = None
-
+class List(list[Value], _Container):
     def __init__(self, items: Iterable[Value], element: Type) -> None:
         self += items
         self.element = element
 
 
-class Set(list[Value]):
+class Set(list[Value], _Container):
     """Unique elements in canonical order. Make one with `sets.make_set`, unless the items are so already."""
 
-    cached_positions: dict[object, int] | None = None
-    cached_traits: int | None = None
-    cached_extent: tuple[int, int] | None = None
-
     def __init__(self, items: Iterable[Value], element: Type) -> None:
         self += items
         self.element = element
 
 
-class Map(dict[str, Value]):
-    cached_traits: int | None = None
-    cached_extent: tuple[int, int] | None = None
-
+class Map(dict[str, Value], _Container):
     def __init__(self, items: Any, element: Type) -> None:
         self.update(items)
         self.element = element

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
 
-from berm.values.core import MARKS, SENSITIVE, List, Marked, Path, Set, Tuple, Value, rebuilt, traits
+from berm.values.core import MARKS, SENSITIVE, WORTH_REMEMBERING, List, Marked, Path, Set, Tuple, Value, rebuilt, traits
 
 
 def mark(value: Value, marks: int) -> Value:
@@ -26,9 +26,15 @@ def bare(value: Value, marks: int = MARKS) -> Value:
         return value
     if type(value) is Marked:
         return mark(bare(value.value, marks), value.marks & ~marks)
+    if marks == MARKS and value.cached_bare is not None:
+        return value.cached_bare
     if isinstance(value, dict):
-        return rebuilt(value, {key: bare(item, marks) for key, item in value.items()})
-    return rebuilt(value, [bare(item, marks) for item in value])
+        result = rebuilt(value, {key: bare(item, marks) for key, item in value.items()})
+    else:
+        result = rebuilt(value, [bare(item, marks) for item in value])
+    if marks == MARKS and len(value) >= WORTH_REMEMBERING:
+        value.cached_bare = result
+    return result
 
 
 def marked_paths(value: Value, marks: int = SENSITIVE, prefix: Path = ()) -> Iterator[Path]:

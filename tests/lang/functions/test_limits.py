@@ -1,5 +1,8 @@
 """Input that would exhaust memory or time, or that the peers turn into nonsense, is refused with a reason."""
 
+import sys
+from functools import partial
+
 import pytest
 
 from berm.diagnostics import BermError
@@ -22,6 +25,13 @@ ALIASES = "a0: &a0 [x, x]\\n" + "".join(f"a{n}: &a{n} [*a{n - 1}, *a{n - 1}]\\n"
         ('jsondecode(replace(format("%50000s", ""), " ", "["))', "nested too deeply"),
         ('jsondecode("${replace(format("%900s", ""), " ", "[")}${replace(format("%900s", ""), " ", "]")}")', "nested"),
         ('jsondecode("1e999999")', "digits"),
+        ('jsondecode("1e4467440737095516199")', "exponent"),
+        ('jsondecode("\\ufeff{}")', "byte order mark"),
+        ('csvdecode("\\ufeffname\\na")[0].name', r'Did you mean "\\ufeffname"'),
+        ('join("", [for _ in range(200) : format("%999999s", "")])', "longer than"),
+        ('formatlist("%999999d", range(1000))', "25,000,000 parts"),
+        ('[for n in range(1000) : format("%999999d", n)]', "25,000,000 parts"),
+        ('split("", format("%999999s%999999s", "", ""))', "1,000,000 elements"),
         ('parseint(format("1%09999d", 0), 10)', "digits"),
         ('fileset(".", replace(format("%30s", ""), " ", "{a,b}"))', "alternatives"),
         ('file("a\\u0000")', "null character"),
@@ -33,6 +43,53 @@ ALIASES = "a0: &a0 [x, x]\\n" + "".join(f"a{n}: &a{n} [*a{n - 1}, *a{n - 1}]\\n"
 def test_refused(text, message):
     with pytest.raises(BermError, match=message):
         evaluate(text)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "try(HUGE, [])",
+        "can(HUGE)",
+        "try([1 + true, HUGE], [])",
+        'try(templatestring("$${HUGE}", {}), [])',
+        'try(templatestring("$${HUGE}", { a = sensitive(1) }), [])',
+    ],
+)
+def test_try_does_not_turn_a_limit_into_its_fallback(text):
+    with pytest.raises(BermError, match=r"Limit exceeded.*1,000,000 elements"):
+        evaluate(text.replace("HUGE", "setproduct(range(1001), range(1000))"))
+
+
+def test_a_limit_in_a_branch_not_taken_does_not_count():
+    assert evaluate("true ? 1 : length(setproduct(range(1001), range(1000)))") == 1
+    assert evaluate("can(range(1025))") is False  # That limit is the peers' too.
+
+
+def test_loops_inside_loops_share_one_allowance(monkeypatch):
+    monkeypatch.setattr("berm.lang.frames.MAX_ROUNDS", 110)
+    assert evaluate("[for a in range(10) : [for b in range(10) : 1 if a == -b]][0]") == [1]
+    with pytest.raises(BermError, match="rounds"):
+        evaluate("[for a in range(11) : [for b in range(10) : 1 if a == -b]]")
+
+
+def test_a_template_that_renders_itself_twice_ends(tmp_path, monkeypatch):
+    monkeypatch.setattr("berm.lang.compiler.MAX_INNER_TEMPLATES", 200)
+    (tmp_path / "a").write_text('${templatefile("a", {})}' * 2)
+    with pytest.raises(BermError, match="64 levels"):
+        evaluate('templatefile("a", {})', tmp_path)
+
+
+def test_a_chain_past_the_recursion_limit_of_a_host_program_has_a_place(request):
+    request.addfinalizer(partial(sys.setrecursionlimit, sys.getrecursionlimit()))
+    sys.setrecursionlimit(1000)
+    with pytest.raises(BermError, match="case:1: Expression too long"):
+        evaluate("1 + " * 1400 + "1")
+
+
+def test_fileset_does_not_backtrack(tmp_path):
+    (tmp_path / ("a" * 200)).touch()
+    assert evaluate(f'fileset(".", "{"**/" * 30}{"*a" * 40}b")', tmp_path) == []
+    assert evaluate(f'fileset(".", "{"*a" * 40}")', tmp_path) == ["a" * 200]
 
 
 def test_fileset_follows_links_but_not_round_a_loop(tmp_path):

@@ -39,6 +39,11 @@ def test_options_win_in_their_order_and_only_the_winner_is_checked(collect):
     assert collect(files, arguments=arguments) == ({"port": 1, "plain": "a=b"}, [])
 
 
+def test_text_in_json_is_normalised_like_any_other(collect):
+    files = {"terraform.tfvars.json": '\ufeff{"anything": {"e\u0301": "e\\u0301"}}'}
+    assert collect(files) == ({"anything": {"\u00e9": "\u00e9"}}, [])
+
+
 def test_text_is_parsed_by_type_and_returned_as_given(collect):
     environment = {"TF_VAR_plain": "[1]", "TF_VAR_anything": "[1]", "TF_VAR_port": "80", "TF_VAR_secret": '{a="1"}'}
     assert collect({}, environment) == ({"plain": "[1]", "anything": [1], "port": "80", "secret": {"a": "1"}}, [])

@@ -137,6 +137,8 @@ def _decoded_type(text: Unknown) -> Type:
 
 @FUNCTIONS.define(_decoded_type, nullable=True, str_=STRING)
 def jsondecode(text: str) -> Value:
+    if text.startswith("\ufeff"):
+        raise BadValue('the text starts with a byte order mark; remove it, as with trimprefix(text, "\\ufeff")')
     return inferred(parse_json(text))
 
 

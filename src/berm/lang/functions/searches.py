@@ -63,7 +63,7 @@ def element(items: Value, index: Value) -> Value:
 
 
 def _position(items: Value, wanted: Value) -> int | None:
-    """Both are wholly known. The list remembers its positions, as it is often searched for each element of another."""
+    """Of the first element that is certain to equal `wanted`, which is wholly known."""
     if items.cached_positions is None:
         items.cached_positions = {_search_key(items[at]): at for at in reversed(range(len(items)))}
     return items.cached_positions.get(_search_key(wanted))
@@ -77,9 +77,11 @@ def _search_key(value: Value) -> object:
 def contains(items: Value, wanted: Value) -> Value:
     if not isinstance(items, list):
         raise ArgumentError(0, "argument must be list, tuple, or set")
-    if not traits(items) and not traits(wanted):
-        return _position(items, wanted) is not None
-    return _any([equals(wanted, item) for item in items])
+    if not traits(wanted):
+        found = _position(items, wanted) is not None
+        if found or not traits(items):
+            return found
+    return BOOL.unknown if any(equals(wanted, item) is not False for item in items) else False
 
 
 @FUNCTIONS.define(NUMBER, list_=DYNAMIC, value=DYNAMIC)
@@ -102,8 +104,8 @@ def alltrue(items: List) -> Value:
     return True
 
 
-@FUNCTIONS.define(BOOL, name="anytrue", list_=list_of(BOOL))
-def _any(items: list[Value]) -> Value:
+@FUNCTIONS.define(BOOL, list_=list_of(BOOL))
+def anytrue(items: List) -> Value:
     return True in items or (BOOL.unknown if Unknown in map(type, items) else False)
 
 
