@@ -148,12 +148,26 @@ resource "time_sleep" "wait" {{
     return {"main.tf": text, "berm.toml": "[types.time_sleep]\nstate_only = false\n"}
 
 
-SHAPES = {shape.__name__: shape for shape in (count, indexed, blocks, modules, chain, sets, slow)}
+def builtin(size):
+    """No provider process at all, which leaves the engine and its start-up."""
+    text = f"""\
+resource "terraform_data" "item" {{
+  for_each = {{ for number, _ in split("", format("%{size}s", "")) : "item-${{number}}" => number }}
+  input    = {{ name = each.key, ports = [each.value, each.value + 1] }}
+}}
+"""
+    return {
+        "main.tf": text,
+        "marker.tf": MARKER.replace("null_resource", "terraform_data").replace("triggers", "triggers_replace"),
+    }
+
+
+SHAPES = {shape.__name__: shape for shape in (count, indexed, blocks, modules, chain, sets, slow, builtin)}
 
 
 def write_shape(name, size, directory):
     # Shapes that count in batches get the whole size, so that a round size gives whole batches.
-    files = SHAPES[name](size if name in ("modules", "sets") else size - 1) | {"marker.tf": MARKER}
+    files = {"marker.tf": MARKER} | SHAPES[name](size if name in ("modules", "sets") else size - 1)
     for relative, text in files.items():
         path = directory / relative
         path.parent.mkdir(parents=True, exist_ok=True)
