@@ -10,17 +10,18 @@ from berm.diagnostics import BermError, did_you_mean, error
 from berm.install.hosts import twin
 from berm.model.addresses import Address, ProviderSource, Target
 from berm.model.state import State, StoredObject
+from berm.model.target_index import TargetIndex
 from berm.values.json_codec import parse_json
 
 
 def matching(state: State, targets: Sequence[Target]) -> list[Address]:
     """The objects that any target names, deposed ones included, in order. With no targets, all of them."""
-    found = set() if targets else set(state.objects)
-    for target in targets:
-        named = [address for address in state.objects if target.contains(address)]
-        if not named:
-            raise absent(state, target)
-        found.update(named)
+    index = TargetIndex((each, each) for each in targets)
+    naming = {address: list(index.containing(address)) for address in state.objects}
+    used = set().union(*naming.values())
+    if missing := next((each for each in targets if each not in used), None):
+        raise absent(state, missing)
+    found = [address for address, named in naming.items() if named or not targets]
     return sorted(found, key=Address.sort_key)
 
 
