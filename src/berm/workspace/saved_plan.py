@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
+import os
 from hashlib import sha256
 from pathlib import Path
 from typing import Any
 
 import msgspec
 from msgspec import Struct
+from msgspec.structs import replace
 
-from berm.diagnostics import BermError, SourceFile, error
+from berm.diagnostics import BermError, Diagnostic, SourceFile, error
 from berm.install.layout import LOCK_FILE
 from berm.install.lock_file import read_locks
 from berm.model.plans import Plan
@@ -54,7 +56,10 @@ def save(path: Path, plan: Plan, storage: Storage) -> None:
     directory = storage.directory
     packer = Packer()
     files = {name: packer.pack(source)[1] for name, source in directory.configuration.files.items()}
-    packed = packer.pack(plan)
+    # A warning can point into a variables file, whose text may hold ephemeral and undeclared values.
+    saved = {source.name for source in packer.sources}
+    placed = [each if not each.span or each.span.source.name in saved else _unplaced(each) for each in plan.diagnostics]
+    packed = packer.pack(replace(plan, diagnostics=placed))
     body = _Body(
         layout=layout(),
         workspace=directory.workspace_name,
@@ -77,8 +82,14 @@ def save(path: Path, plan: Plan, storage: Storage) -> None:
             path.write_bytes(data)
     elif (stamp := read_stamp(read_file(path) or b"")) and stamp.lineage:
         raise error("Cannot save the plan", f"{directory.shown(path)} is a state file. Choose another name.")
+    elif directory.shown(os.path.normpath(path)) in files:
+        raise error("Cannot save the plan", f"{directory.shown(path)} is a configuration file. Choose another name.")
     else:
         write_file(path.resolve(), data)
+
+
+def _unplaced(diagnostic: Diagnostic) -> Diagnostic:
+    return replace(diagnostic, span=None, detail=f"{diagnostic.span}: {diagnostic.detail}")
 
 
 def is_state(data: bytes) -> bool:
