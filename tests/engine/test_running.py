@@ -96,3 +96,30 @@ def test_a_crashed_provider_is_named_and_the_rest_is_recorded(berm, applying):
     assert 'The provider "time" ended (signal 9)' in errors
     assert "time_sleep.long" in errors
     assert addresses(berm) == ["terraform_data.before"]
+
+
+def test_an_interrupt_ends_the_wait_for_a_retry(berm, applying):
+    berm.write('resource "local_file" "f" {\n  filename = "main.tf/f"\n  content = ""\n}')
+    berm.write({"berm.toml": "[types.local_file]\nretries = 1\nretry_delay = 600"})
+    process = applying()
+    read_until(process, "failed; retry")
+    process.send_signal(signal.SIGINT)
+    assert "not a directory" in process.communicate(timeout=60)[1]
+
+
+def test_a_second_interrupt_ends_what_runs_and_nothing_is_rolled_back(berm, applying):
+    berm.write('resource "terraform_data" "before" { input = 1 }')
+    berm.apply()
+    berm.write("""
+        resource "terraform_data" "before" { input = 2 }
+        resource "terraform_data" "running" {
+          depends_on = [terraform_data.before]
+          provisioner "local-exec" { command = "echo begun; sleep 600" }
+        }""")
+    process = applying()
+    read_until(process, "): begun")
+    for _ in range(2):
+        process.send_signal(signal.SIGINT)
+        next(line for line in process.stderr if "nterrupt received" in line)
+    assert "Provisioner stopped" in process.communicate(timeout=60)[1]
+    assert "1 to add, 0 to change, 1 to destroy" in berm.plan().stdout

@@ -129,3 +129,27 @@ def test_dependents_follow_values_that_are_generated_anew(stack):
     assert stack.fail(design("second")) == {"random_id.key": "restored", "terraform_data.user": "restored"}
     after = stack.objects()
     assert after["terraform_data.user"]["input"]["value"] == after["random_id.key"]["hex"] != before
+
+
+def test_an_earlier_apply_goes_back_without_what_later_ones_built_on(stack):
+    first = note("first") + 'resource "random_password" "db" { length = 20 }\noutput "old" { value = 1 }\n'
+    stack.apply(first)
+    (run,) = stack.berm.json("history", "-json")["history"]
+    later = 'resource "terraform_data" "db" { input = sha256(random_password.db.result) }\noutput "new" { value = 2 }'
+    stack.apply(first + later)
+    assert stack.roll_back(run["id"]) == {"local_file.note": "removed", "random_password.db": "kept"}
+    assert stack.berm.outputs() == {"new": 2}
+
+
+def test_a_long_chain_keeps_its_dependencies_through_the_history(stack):
+    def chain(version):
+        links = (f"terraform_data.r{n - 1}.id" if n else version for n in range(12))
+        return "".join(
+            f'resource "terraform_data" "r{n}" {{ triggers_replace = {to} }}\n' for n, to in enumerate(links)
+        )
+
+    stack.apply(chain(1))
+    before = stack.berm.state()["resources"]
+    stack.apply(chain(2))
+    assert set(stack.roll_back().values()) == {"restored"}
+    assert stack.berm.state()["resources"] == before

@@ -5,7 +5,9 @@ from collections import Counter
 
 from tests.safety.simulation.exploration import Exploration
 
-SEEDS = range(*map(int, os.environ.get("BERM_SIMULATION_SEEDS", "0:10").split(":")))
+CHOSEN = os.environ.get("BERM_SIMULATION_SEEDS")
+# In 2016 a create-first replacement takes over its own old object.
+SEEDS = range(*map(int, CHOSEN.split(":"))) if CHOSEN else [*range(10), 2016]
 
 
 def test_every_failure_and_crash_is_safe(tmp_path, capsys):

@@ -20,7 +20,7 @@ from berm.engine.operations import Call, Operations, deletion, planned_object
 from berm.engine.parts import check_parts
 from berm.engine.program import Program, upstream
 from berm.engine.provisioning import provision
-from berm.engine.refresh import schema_for
+from berm.engine.refresh import are_one_object, schema_for
 from berm.engine.removals import removal_for
 from berm.engine.runtime import Runtime
 from berm.engine.scheduler import Job
@@ -36,7 +36,7 @@ from berm.model.events import StepOutput
 from berm.model.plans import Change, Invocation, Plan
 from berm.model.providers import Provider, Remote
 from berm.model.runs import Counts, Effect
-from berm.model.state import StoredObject
+from berm.model.state import State, StoredObject
 from berm.values.core import SENSITIVE, BadValue, Value, is_wholly_known, traits
 from berm.values.equality import same
 from berm.values.marks import bare, marked_paths
@@ -61,6 +61,12 @@ def _created_first(program: Program, plan: Plan) -> set[Node]:
         return set()
     staying = {each.address.declaration for each in plan.changes if each.action not in ("delete", "forget")}
     return upstream(asking[name] for name in staying & asking.keys())
+
+
+def _refuse(secrets: Sequence[str], why: str) -> None:
+    if secrets:
+        detail = f"{', '.join(secrets)} {why}. Configure a key, or set BERM_SECRETS=plaintext."
+        raise error("New secrets would be stored in plaintext", detail)
 
 
 class Applying(Walk):
@@ -168,9 +174,8 @@ class Applying(Walk):
 
     def _refuse_secrets(self, change: Change) -> None:
         """Some expressions, such as `try`, give an unknown that shows no mark until it is known."""
-        if self._guard and traits(change.after) & SENSITIVE and (places := list(self._guard.in_change(change))):
-            detail = f"{', '.join(places)} turned out to be secret. Configure a key, or set BERM_SECRETS=plaintext."
-            raise error("New secrets would be stored in plaintext", detail)
+        if self._guard and traits(change.after) & SENSITIVE:
+            _refuse(list(self._guard.in_change(change)), "turned out to be secret")
 
     def _before(self, change: Change) -> Live:
         stored = self._plan.prior.objects[change.address]
@@ -245,6 +250,9 @@ class Applying(Walk):
             seen = await self._lookups.look(
                 provider, instance.provider, node.schema, address.type, facts, call.planned.value
             )
+            if seen.found and self._guard:
+                found = list(self._guard.in_state(State(objects={address: seen.found.stored})))
+                _refuse(found, "exists already, and the history would keep its secret value for a rollback")
             effect.absent_before, effect.overwrote = seen.absent, seen.found.stored if seen.found else None
             call = replace(call, absent_before=seen.absent)
         effect.started = True
@@ -273,8 +281,11 @@ class Applying(Walk):
             if (provisioners := provisioners_for(self.program, address)) and not before.stored.tainted:
                 frame = self._destroy_frame(address, change.before)
                 await provision(provisioners, "destroy", address, frame, self.context, self.problems)
-            result = await self.operations.perform(provider, call)
-            if result.diagnostics:
+            if await self._is_taken_over(provider, call):
+                self.operations.write((address, None))
+                detail = f"The create of {address.instance} took over the object that it was to replace."
+                self.problems.warn("Old object not deleted", f"{detail} Deleting that would leave none.", change.span)
+            elif (result := await self.operations.perform(provider, call)).diagnostics:
                 report(self.root.placed(result.diagnostics, str(address), change.span), self.problems)
         except BermError as cause:
             effect.failed = True
@@ -282,6 +293,17 @@ class Applying(Walk):
             raise self.root.failure(cause, str(address), change.span) from None
         self.operations.end(address)
         self.counts.destroyed += 1
+
+    async def _is_taken_over(self, provider: Provider, call: Call) -> bool:
+        """Many creates overwrite what has their name, so a create-first replacement can be its own old object."""
+        address = call.address
+        if not address.deposed or self._knowledge.of(call.like.provider.source, address.type).state_only:
+            return False
+        assert call.before
+        new = self.operations.recording.state.objects.get(address.with_deposed(""))
+        return new is not None and await are_one_object(
+            provider, call.schema, address.type, call.before, new, self.problems
+        )
 
     def _destroy_frame(self, address: Address, value: Value) -> Frame:
         """A destroy provisioner sees only its own object, its key and paths: its module instance may be gone."""

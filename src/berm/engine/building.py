@@ -23,6 +23,7 @@ from berm.engine.nodes import (
 )
 from berm.engine.program import Program, Removal
 from berm.engine.resource_linking import link_import, link_provisioners, link_resource, placeholder_for
+from berm.engine.type_settings import misspellings
 from berm.lang.compiler import Compiled, fixed
 from berm.model import declarations as declared
 from berm.model.addresses import ProviderAddress, Target, unkeyed
@@ -51,12 +52,14 @@ class _Builder:
         self._linker = Linker(schemas, context.providers, self._problems)
         self._program = Program(configuration=configuration, names=self._linker.names)
         self._links: list[Callable[[], object]] = []
+        """Linking a resource can add its provider's."""
+        self._blocks: dict[ProviderAddress, tuple[declared.Configuration, declared.ProviderBlock]] = {}
 
     def build(self, stored: Iterable[ProviderAddress]) -> Program:
         self._declare_module(self._root, None)
         for address in stored:
-            if not address.module and not address.alias:
-                self._provider(address.unkeyed)
+            if address in self._blocks or not (address.module or address.alias):
+                self._provider(address)
         self._problems.raise_errors()
         for link in self._links:
             link()
@@ -67,7 +70,7 @@ class _Builder:
                 )
         self._problems[:] = dict.fromkeys(self._problems)
         self._problems.raise_errors()
-        self._program.warnings = list(self._problems)
+        self._program.warnings = [*self._problems, *misspellings(self._context.settings, self._schemas)]
         self._program.put_in_order()
         return self._program
 
@@ -105,8 +108,7 @@ class _Builder:
         for name, check in module.checks.items():
             self._declare(nodes, CheckNode(config, f"check.{name}", check.span), self._check, check)
         for (name, alias), block in module.providers.items():
-            address = ProviderAddress(module.requirements[name].source, config.path, alias)
-            nodes.append(self._provider_node(config, address, block))
+            self._blocks[ProviderAddress(module.requirements[name].source, config.path, alias)] = (config, block)
         for key, resource in module.resources.items():
             with self._problems.collecting():
                 names[key] = self._resource(nodes, config, resource, config.bindings[key])
@@ -186,7 +188,7 @@ class _Builder:
     def _link_resource(self, node: ResourceNode, after: TriggerNode | None) -> None:
         with self._problems.collecting():
             address = node.binding.address
-            if address.alias and address not in self._program.providers and not self._context.stand_in:
+            if address.alias and address not in self._blocks and not self._context.stand_in:
                 detail = f"The root module expects {address} from a caller. Add a provider block with that alias."
                 raise error("Provider configuration not present", detail, node.declaration.provider.span)
             node.provider = self._provider(address)
@@ -195,21 +197,18 @@ class _Builder:
             link_resource(self._linker, self._context, self._root, node, after, meta_schema)
 
     def _provider(self, address: ProviderAddress) -> ProviderNode:
-        """A provider with no block has an empty configuration."""
-        node = self._program.providers.get(address)
-        if node is None:
-            node = self._provider_node(self._root, address, None)
-            self._program.nodes.append(node)
-        return node
-
-    def _provider_node(
-        self, config: declared.Configuration, address: ProviderAddress, block: declared.ProviderBlock | None
-    ) -> ProviderNode:
+        """As in the peers, a block that nothing uses is never read. With no block, the configuration is empty."""
+        if address in self._program.providers:
+            return self._program.providers[address]
+        config, block = self._blocks.get(address, (self._root, None))
         key = str(ProviderAddress(address.source, (), address.alias))
         node = self._program.providers[address] = ProviderNode(config, key, block.span if block else None)
         node.address, node.block, node.repeat = address, block, None
         node.schema = self._schemas[address.source].configuration()
         node.code = Compiled(fixed(node.schema.empty)[0], [], [])
+        self._program.nodes.append(node)
+        if config.path:
+            node.needs[self._program.calls[config.path]] = None
         if block:
             self._links.append(partial(self._link_provider, node, block))
         return node
@@ -258,7 +257,7 @@ class _Builder:
         owner = Node(config, "removed", removed.span)
         with self._problems.collecting():
             provisioners = link_provisioners(self._linker, self._context, owner, removed, {"count.index", "each.key"})
-            self._program.removals.append(Removal(removed, target, provisioners))
+            self._program.removals.add(target, Removal(removed, target, provisioners))
         path = tuple(name for name, _ in target.module)
         if target.address.declaration in self._program.resources if target.type else path in self._program.calls:
             summary = f"Removed {'resource' if target.type else 'module'} still exists"

@@ -168,7 +168,7 @@ class _Tracer:
             inputs = self._inputs(node, node.code.references, replace(trail, secret=True))
             yield from (each for each in inputs if each.certain)
         else:
-            for awaited in awaited_resources(self._program, node):
+            for awaited in dict.fromkeys(awaited_resources(self._program, node, self._instances)):
                 changes = [
                     self._changes[each] for each in self._instances.get(awaited.name, ()) if each in self._changes
                 ]

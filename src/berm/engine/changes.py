@@ -60,10 +60,8 @@ async def plan_change(
         else:
             action = "no-op" if same(prior, planned) or equals(prior, planned) is True else "update"
             action = "update" if reply.parts else action
-            if given is not written:
-                sensitive += _ignored_secrets(
-                    live.value, () if resource.ignore_all_changes else resource.ignore_changes
-                )
+            if ignored := [()] if resource.ignore_all_changes else resource.ignore_changes:
+                sensitive = _secrets_ignoring(sensitive, given, live.value, ignored)
     parts = reply.parts
     if reason:
         action = "create-delete" if node.create_before_destroy else "delete-create"
@@ -135,6 +133,15 @@ def _changed(
     return tuple(changed)
 
 
-def _ignored_secrets(prior: Value, ignored: Sequence[Path]) -> list[Path]:
-    """An ignored attribute keeps its stored value, so it keeps its stored sensitivity too."""
-    return [path for path in marked_paths(prior) if not ignored or any(path[: len(each)] == each for each in ignored)]
+def _secrets_ignoring(configured: list[Path], given: Value, prior: Value, ignored: Sequence[Path]) -> list[Path]:
+    """What keeps its stored value keeps its stored sensitivity too, whatever the configuration now says of it."""
+
+    def is_ignored(path: Path) -> bool:
+        return any(path[: len(each)] == each for each in ignored)
+
+    def is_stored(path: Path) -> bool:
+        value = at(given, path)
+        return value is None or same(value, at(bare(prior), path))
+
+    kept = [path for path in configured if not (is_ignored(path) and is_stored(path))]
+    return [*kept, *filter(is_ignored, marked_paths(prior))]

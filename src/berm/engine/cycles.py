@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Container, Sequence
+from collections.abc import Callable, Sequence
 
 from berm.diagnostics import error
 from berm.engine.scheduler import Task
@@ -11,8 +11,8 @@ Edge = tuple[Task, Task]
 """The first comes before the second."""
 
 
-def sort_dropping(tasks: Sequence[Task], droppable: Sequence[Container[Edge]]) -> list[Task]:
-    """The tasks in an order that can run. From a cycle goes one edge, of the first kind in `droppable` that it has."""
+def sort_dropping(tasks: Sequence[Task], worth: Callable[[Edge], int | None]) -> list[Task]:
+    """The tasks in an order that can run. From a cycle goes the edge of least `worth`; None must stay."""
     waiting = {task: task.waiting for task in tasks}
     ready = [task for task in tasks if not task.waiting]
     ordered: list[Task] = []
@@ -33,7 +33,7 @@ def sort_dropping(tasks: Sequence[Task], droppable: Sequence[Container[Edge]]) -
                 for dependent in task.dependents:
                     needs.setdefault(dependent, []).append(task)
         cycle = _a_cycle(waiting, needs)
-        edge = next((edge for kind in droppable for edge in cycle if edge in kind), None)
+        edge = min((each for each in cycle if worth(each) is not None), key=lambda each: worth(each) or 0, default=None)
         if edge is None:
             names = ", ".join(str(first.name) for first, _ in cycle if first.name)
             detail = f"These changes each have to wait for another: {names}. Apply some of them first, with -target."

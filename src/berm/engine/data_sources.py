@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import time
+from collections.abc import Collection, Iterator
+from itertools import chain
 
 from berm.diagnostics import Diagnostics
 from berm.engine.instances import Instance, Live, display_id, live_object, provider_fault
-from berm.engine.nodes import Node, ResourceNode
-from berm.engine.program import Program, upstream
+from berm.engine.nodes import ResourceNode
+from berm.engine.program import Program
 from berm.model.events import Listener, StepFinished, StepStarted
 from berm.model.providers import Provider, Remote
 from berm.model.state import StoredObject
@@ -33,16 +35,17 @@ async def read_data(
     return live
 
 
-def awaited_resources(program: Program, node: ResourceNode) -> list[ResourceNode]:
-    """The managed resources whose pending change puts off this data source's read."""
+def awaited_resources(program: Program, node: ResourceNode, among: Collection[str]) -> Iterator[ResourceNode]:
+    """Those managed resources, of the ones named, whose pending change puts off this data source's read."""
+    if not among:
+        return
     if node.preconditions or node.postconditions:
-        return _managed(upstream(node.needs))
-    named = list(node.depends_on)
-    for depth in range(len(node.config.path)):
-        named += program.calls[node.config.path[: depth + 1]].depends_on
-    behind = upstream(each for each in named if type(each) is not ResourceNode)
-    return _managed({*node.needs, *named, *behind})
-
-
-def _managed(nodes: set[Node]) -> list[ResourceNode]:
-    return [node for node in nodes if type(node) is ResourceNode and node.mode == "managed"]
+        groups = [node.dependencies()]
+    else:
+        named = list(node.depends_on)
+        for depth in range(len(node.config.path)):
+            named += program.calls[node.config.path[: depth + 1]].depends_on
+        groups = [tuple(each.name for each in (*node.needs, *named) if type(each) is ResourceNode)]
+        groups += [each.dependencies() for each in named if type(each) is not ResourceNode]
+    found = (program.resources[name] for name in filter(among.__contains__, chain(*groups)))
+    yield from (each for each in found if each.mode == "managed")

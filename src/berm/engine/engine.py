@@ -13,7 +13,7 @@ from berm.engine.building import build_program
 from berm.engine.claims import settle_claims
 from berm.engine.context import Context
 from berm.engine.execution import Execution, is_to_be_undone, now
-from berm.engine.history import run_to_undo, save_run
+from berm.engine.history import changed_since, run_to_undo, save_run
 from berm.engine.imports import find_object, not_found
 from berm.engine.knowledge.facts import Knowledge
 from berm.engine.moves import statements
@@ -162,7 +162,8 @@ class Engine:
         state = with_moves(run, state)
         if state.doubts:
             await self._settle(state, variables)
-        return RollbackPlan(run=run, base=state, steps=Decisions(run, state, self._knowledge, delete_kept).steps())
+        steps = Decisions(run, state, self._knowledge, delete_kept).steps(changed_since(store, run))
+        return RollbackPlan(run=run, base=state, steps=steps)
 
     async def roll_back(self, plan: RollbackPlan, store: Store, variables: Mapping[str, Value]) -> Applied:
         calling = [step for step in plan.steps if step.how not in ("leave", "restore")]

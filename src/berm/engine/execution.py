@@ -63,7 +63,7 @@ class Execution:
             counts=Counts(),
             outputs_before=encode_outputs(plan.base.outputs),
         )
-        walk.counts, run.status = run.counts, "unfinished"
+        walk.counts, run.status, run.outputs_after = run.counts, "unfinished", b""
         run.effects += effects.values()
         run.moves += _moves(plan)
         run.reads = reads_of(self._program, run.effects)
@@ -94,6 +94,7 @@ class Execution:
                     _record_undone(run, undone, recording.state, rollback.new_ids)
             if undone is None:
                 self._conclude(plan, walk, recording.state, failed=problems.has_errors)
+                run.outputs_after = encode_outputs(recording.state.outputs)
         finally:
             await walk.ephemerals.close()
             await self._finish(recording, problems, *([run] if recorded else []))
@@ -180,6 +181,11 @@ def _record_undone(run: Run, undone: list[Undone], state: State, new_ids: Mappin
     is_whole = all(each.result in ("restored", "removed") for each in undone)
     run.status = "rolled back" if is_whole else "partly rolled back"
     earlier = decode_outputs(run.outputs_before)
+    left = decode_outputs(run.outputs_after) if run.outputs_after else state.outputs
+    # What a later apply made of an output is not this rollback's to take back.
+    since = {name for name in (*left, *state.outputs) if left.get(name) != state.outputs.get(name)}
+    outputs = {name: each for name, each in earlier.items() if name not in since}
+    outputs |= {name: each for name, each in state.outputs.items() if name in since}
     state.outputs = {
-        name: StoredOutput(substituted(old.value, new_ids), old.sensitive) for name, old in earlier.items()
+        name: StoredOutput(substituted(old.value, new_ids), old.sensitive) for name, old in outputs.items()
     }

@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Any, TypeAlias
 
-from berm.diagnostics import BermError, Diagnostic
-from berm.engine.nodes import Repeat
+from berm.diagnostics import BermError, Diagnostic, error
+from berm.engine.nodes import CallNode, Node, Repeat
 from berm.lang.frames import Frame
 from berm.model.addresses import InstanceKey
 from berm.values.convert import convert
@@ -30,6 +30,26 @@ Instances: TypeAlias = dict[InstanceKey, dict[Any, Value]]
 """Each instance's key, with the names that it binds."""
 
 MAX_INSTANCES = 1_000_000
+MAX_MODULE_INSTANCES = 100_000
+
+
+class Census:
+    """Counts a walk's instances, so that nested blocks are refused before their product is built."""
+
+    def __init__(self) -> None:
+        self.is_over = False
+        self._all = self._modules = 0
+
+    def add(self, node: Node, instances: Instances) -> None:
+        self._all += len(instances)
+        self._modules += len(instances) if type(node) is CallNode else 0
+        if self._all > MAX_INSTANCES or self._modules > MAX_MODULE_INSTANCES:
+            self.is_over = True
+            detail = (
+                f"A configuration can have at most {MAX_INSTANCES:,} instances, {MAX_MODULE_INSTANCES:,} of them "
+                f"of modules, and {node.name} takes it past that. Split it into several."
+            )
+            raise error("Too many instances", detail, node.span)
 
 
 def expand(repeat: Repeat | None, frame: Frame) -> Instances | None:

@@ -6,9 +6,11 @@ from collections.abc import Iterator, Mapping
 
 import msgspec
 from msgspec import Struct
+from msgspec.structs import replace
 
 from berm.diagnostics import error
-from berm.model.runs import Run
+from berm.engine.dependency_table import DependencyTable, extract, restore
+from berm.model.runs import Effect, Run
 from berm.model.state import Store, StoredOutput
 from berm.values.json_codec import from_plain, parse_json, to_plain
 from berm.values.types import DYNAMIC
@@ -19,10 +21,13 @@ FORMAT_VERSION = 1
 class _Document(Struct):
     version: int
     run: msgspec.Raw
+    dependencies: msgspec.Raw = msgspec.Raw(b"{}")
 
 
 def save_run(store: Store, run: Run) -> None:
-    store.add_history(run.id, msgspec.json.encode({"version": FORMAT_VERSION, "run": run}))
+    effects, table = extract(run.effects)
+    document = {"version": FORMAT_VERSION, "run": replace(run, effects=effects), "dependencies": table}
+    store.add_history(run.id, msgspec.json.encode(document))
 
 
 def load_run(store: Store, run_id: str) -> Run:
@@ -32,8 +37,10 @@ def load_run(store: Store, run_id: str) -> Run:
             raise error(
                 "Unsupported history format", f"The entry {run_id} was written by a newer Berm. Upgrade to read it."
             )
-        return msgspec.json.decode(document.run, type=Run)
-    except msgspec.DecodeError as cause:
+        run = msgspec.json.decode(document.run, type=Run)
+        restore(run.effects, msgspec.json.decode(document.dependencies, type=DependencyTable))
+        return run
+    except (msgspec.DecodeError, IndexError, AttributeError, TypeError) as cause:
         raise error("Damaged history", f"The entry {run_id} cannot be read: {cause}.") from None
 
 
@@ -61,6 +68,13 @@ def run_to_undo(store: Store, run_id: str | None) -> Run:
         )
         raise error("Cannot roll back this apply", detail)
     return run
+
+
+def changed_since(store: Store, run: Run) -> Iterator[Effect]:
+    """What later applies did, unless it has been rolled back."""
+    for later in (load_run(store, each) for each in store.history_ids() if each > run.id):
+        if later.status != "rolled back":
+            yield from later.effects
 
 
 def encode_outputs(outputs: Mapping[str, StoredOutput]) -> bytes:

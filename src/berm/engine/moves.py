@@ -4,8 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
 from graphlib import CycleError, TopologicalSorter
+from typing import TypeAlias
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from berm.diagnostics import Diagnostics, Span
 from berm.engine.nodes import Repeat
@@ -26,28 +28,22 @@ class Statement(Struct, frozen=True, eq=False):
         """With no key on either end, every instance moves and keeps its key."""
         return _last_key(self.source) is None and _last_key(self.destination) is None
 
-    def moved(self, address: Address) -> Address | None:
-        depth, source, destination = len(self.module), self.source, self.destination
-        outer, inner = address.module[:depth], address.module[depth:]
-        if module_path(outer) != self.module:
-            return None
-        if source.type:
-            if inner != source.module or address.local_name != source.address.local_name:
-                return None
-            if not self.is_whole and address.key != source.key:
-                return None
+    def moved(self, address: Address) -> Address:
+        """Where it takes an object that its source names."""
+        depth, destination = len(self.module), self.destination
+        outer, arrival = address.module[:depth], destination.module
+        if self.source.type:
             key = address.key if self.is_whole else destination.key
-            return Address(
-                outer + destination.module, address.mode, destination.type, destination.name, key, address.deposed
-            )
-        named, below = inner[: len(source.module)], inner[len(source.module) :]
-        arrival = destination.module
-        if named and self.is_whole:
-            arrival = (*arrival[:-1], (arrival[-1][0], named[-1][1]))
-            named = (*named[:-1], (named[-1][0], None))
-        if named != source.module:
-            return None
-        return Address(outer + arrival + below, address.mode, address.type, address.name, address.key, address.deposed)
+            return Address(outer + arrival, address.mode, destination.type, destination.name, key, address.deposed)
+        end = depth + len(self.source.module)
+        if self.is_whole:
+            arrival = (*arrival[:-1], (arrival[-1][0], address.module[end - 1][1]))
+        module = outer + arrival + address.module[end:]
+        return Address(module, address.mode, address.type, address.name, address.key, address.deposed)
+
+
+Sources: TypeAlias = dict[ModulePath, dict[tuple[Target, bool], Statement]]
+"""By the module that declares them, then by their source and whether they are whole."""
 
 
 def _last_key(target: Target) -> InstanceKey:
@@ -58,35 +54,55 @@ def statements(program: Program, problems: Diagnostics) -> list[Statement]:
     found = []
     for config in program.configuration.walk():
         own = [Statement(config.path, each.source, each.destination, each.span) for each in config.module.moves]
-        by_source: dict[Target, Statement] = {}
-        by_destination: dict[Target, Statement] = {}
-        for each in own:
-            for index, end in ((by_source, each.source), (by_destination, each.destination)):
-                other = index.setdefault(end, each)
-                if (other.source, other.destination) != (each.source, each.destination):
-                    detail = f"The moved block at {other.span} also names {end}. Remove one of the two."
-                    problems.error("Ambiguous move statements", detail, each.span)
-            if each.source == each.destination:
-                problems.error("Redundant move statement", "This moves an object to its own address.", each.span)
-        try:
-            chains = {each: [by_destination[each.source]] for each in own if each.source in by_destination}
-            TopologicalSorter({each: needs for each, needs in chains.items() if each not in needs}).prepare()
-        except CycleError as cycle:
-            places = ", ".join(str(each.span) for each in cycle.args[1][1:])
-            problems.error(
-                "Cyclic dependency in move statements", f"These form a loop: {places}.", cycle.args[1][0].span
-            )
+        _check_together(own, problems)
         found += own
     return found
+
+
+def check_across_modules(
+    declared: list[Statement], scopes: Mapping[ModulePath, list[Scope]], problems: Diagnostics
+) -> None:
+    """Whether a module's statements and its caller's name the same object depends on which instances there are."""
+
+    def within(scope: Scope, end: Target) -> Target:
+        return replace(end, module=scope.address + end.module)
+
+    if len({each.module for each in declared}) > 1:
+        placed = [
+            Statement((), within(scope, each.source), within(scope, each.destination), each.span)
+            for each in declared
+            for scope in scopes.get(each.module, ())
+        ]
+        _check_together(placed, problems)
+
+
+def _check_together(together: list[Statement], problems: Diagnostics) -> None:
+    """Their addresses must all start at the same module."""
+    by_source: dict[tuple[Target, bool], Statement] = {}
+    by_destination: dict[tuple[Target, bool], Statement] = {}
+    for each in together:
+        for index, end in ((by_source, each.source), (by_destination, each.destination)):
+            other = index.setdefault((end, each.is_whole), each)
+            if (other.source, other.destination) != (each.source, each.destination):
+                detail = f"The moved block at {other.span} also names {end}. Remove one of the two."
+                problems.error("Ambiguous move statements", detail, each.span)
+        if each.source == each.destination:
+            problems.error("Redundant move statement", "This moves an object to its own address.", each.span)
+    arriving = {each.destination: each for each in together if each.source != each.destination}
+    try:
+        TopologicalSorter({each: [arriving[each.source]] for each in together if each.source in arriving}).prepare()
+    except CycleError as cycle:
+        places = ", ".join(str(each.span) for each in cycle.args[1][1:])
+        problems.error("Cyclic dependency in move statements", f"These form a loop: {places}.", cycle.args[1][0].span)
 
 
 def apply_moves(
     program: Program, declared: list[Statement], objects: dict[Address, StoredObject], problems: Diagnostics
 ) -> dict[Address, Address]:
     """Changes `objects`. Gives each moved object's earlier address, by its new one."""
-    by_name: dict[str, list[Statement]] = {}
+    sources: Sources = {}
     for each in declared:
-        by_name.setdefault(each.source.name or each.source.module[-1][0], []).append(each)
+        sources.setdefault(each.module, {}).setdefault((each.source, each.is_whole), each)
     mentioned = {
         _declaration(each.module, end)
         for each in declared
@@ -95,7 +111,7 @@ def apply_moves(
     }
     wanted: dict[Address, tuple[int, Address]] = {}
     for address in objects:
-        hops, destination = _followed(address, by_name) if by_name else (0, address)
+        hops, destination = _followed(address, sources) if sources else (0, address)
         if destination.key in (None, 0) or destination.module:
             destination = _implied(program, destination, mentioned)
         if destination != address:
@@ -118,18 +134,28 @@ def apply_moves(
     return earlier
 
 
-def _followed(address: Address, by_name: Mapping[str, list[Statement]]) -> tuple[int, Address]:
+def _followed(address: Address, sources: Sources) -> tuple[int, Address]:
     used: set[Statement] = set()
-    while True:
-        # The innermost statement first: a resource may leave a module that is itself being renamed.
-        names = [address.name, *(name for name, _ in reversed(address.module))]
-        for each in (each for name in names for each in by_name.get(name, ()) if each not in used):
-            if (destination := each.moved(address)) and not _already_inside(each, address):
-                used.add(each)
-                address = destination
-                break
-        else:
-            return len(used), address
+    while each := next((each for each in _naming(address, sources) if each not in used), None):
+        used.add(each)
+        address = each.moved(address)
+    return len(used), address
+
+
+def _naming(address: Address, sources: Sources) -> Iterator[Statement]:
+    """The narrowest first: an instance may leave a resource, and that a module, which is itself being renamed."""
+    module, path = address.module, module_path(address.module)
+    declaring = [(depth, sources[path[:depth]]) for depth in range(len(module) + 1) if path[:depth] in sources]
+    for key, is_whole in ((address.key, False), (None, True)):
+        for depth, own in declaring:
+            if each := own.get((Target(module[depth:], address.mode, address.type, address.name, key), is_whole)):
+                yield each
+    for last in reversed(range(len(module))):
+        for key, is_whole in ((module[last][1], False), (None, True)):
+            for depth, own in declaring:
+                each = own.get((Target((*module[depth:last], (path[last], key))), is_whole))
+                if each and depth <= last and not _already_inside(each, address):
+                    yield each
 
 
 def _already_inside(statement: Statement, address: Address) -> bool:

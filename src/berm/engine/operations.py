@@ -130,7 +130,8 @@ class Operations:
             self._context.listener(
                 Notice(f"{call.address}: failed; retry {retry + 1} of {settings.retries} in {delay:g}s")
             )
-            await asyncio.sleep(delay)
+            if not await self._waited(delay):
+                break
             result, may_retry = await self._attempt(provider, call, settings.deadline)
         if result.diagnostics:
             involved = (
@@ -139,6 +140,13 @@ class Operations:
             )
             return Result(result.live, masked(result.diagnostics, call.secrets, *involved))
         return result
+
+    async def _waited(self, seconds: float) -> bool:
+        """False as soon as Berm is asked to stop."""
+        end = time.monotonic() + seconds
+        while not self._context.interrupt.count and (left := end - time.monotonic()) > 0:
+            await asyncio.sleep(min(left, 0.1))
+        return not self._context.interrupt.count
 
     async def _attempt(self, provider: Provider, call: Call, deadline: float | None) -> tuple[Result, bool]:
         intent = await self._intend(call)

@@ -122,21 +122,27 @@ def order_deletes(tasks: list[Task], writes: list[Step], deletes: list[Step], de
     if not deletes:
         return
     removing, making = Cohorts(tasks, deletes, True), Cohorts(tasks, writes, False)
-    across_providers: set[Edge] = set()
-    reversed_edges: set[Edge] = set()
+    # By their first tasks. There can be as many as the state lists dependencies, too many to keep as pairs.
+    across_providers: dict[Task, list[Task]] = {}
+    reversed_edges: dict[Task, list[Task]] = {}
 
-    def before(first: Cohort, second: Cohort) -> Edge:
-        second.steps.start.needs(first.steps.end)
-        edge = (first.steps.end, second.steps.start)
+    def before(first: Cohort, second: Cohort, is_reversed: bool = False) -> None:
+        end, start = first.steps.end, second.steps.start
+        start.needs(end)
         if not destroying and first.provider != second.provider:
-            across_providers.add(edge)
-        return edge
+            across_providers.setdefault(end, []).append(start)
+        elif is_reversed:
+            reversed_edges.setdefault(end, []).append(start)
 
     def between(delete: Cohort, write: Cohort) -> None:
         if delete.after_creates:
-            reversed_edges.add(before(write, delete))
+            before(write, delete, is_reversed=True)
         else:
             before(delete, write)
+
+    def worth(edge: Edge) -> int | None:
+        kinds = (across_providers, reversed_edges)
+        return next((rank for rank, kind in enumerate(kinds) if edge[1] in kind.get(edge[0], ())), None)
 
     for cohort in removing.all:
         for name in removing.nearest(cohort):
@@ -149,7 +155,7 @@ def order_deletes(tasks: list[Task], writes: list[Step], deletes: list[Step], de
         for name in removing.named.keys() & cohort.dependencies:
             for dependency in removing.seen_from(cohort, name):
                 between(dependency, cohort)
-    ordered = sort_dropping(tasks, [across_providers, reversed_edges])
+    ordered = sort_dropping(tasks, worth)
     late = _put_off(tasks, ordered, writes, deletes)
     if writes:
         _bring_forward(tasks, ordered, writes, deletes, late)

@@ -9,13 +9,13 @@ from msgspec.structs import replace
 
 from berm.diagnostics import error, warning
 from berm.engine.influence import attributes_read
-from berm.engine.moves import still_declared
-from berm.engine.nodes import CallNode, Node, OutputNode, ResourceNode
+from berm.engine.moves import check_across_modules, still_declared
+from berm.engine.nodes import CallNode, Node, OutputNode, ProviderNode, ResourceNode
 from berm.engine.planning import Planning
 from berm.engine.program import upstream
 from berm.engine.removals import owner_of
 from berm.engine.scheduler import Job
-from berm.engine.validating import Validation
+from berm.engine.validating import PartialValidation
 from berm.model.addresses import Address
 from berm.model.plans import Deferral, OutputChange, Plan
 from berm.model.state import State
@@ -35,12 +35,12 @@ async def make_plan(planning: Planning, base: State, variables: Mapping[str, Val
         await _run(planning, [*_left_over(planning, skipped), *_invoked(planning)])
     finally:
         await planning.ephemerals.close()
-    if planning.halted():
+    if planning.context.interrupt.count:
         problems += INTERRUPTED
     if not problems.has_errors and options.mode == "normal":
         _check_refactoring(planning)
         _hold_back_removals(planning, held_back)
-        await _validate_unevaluated(planning)
+        await _validate_unevaluated(planning, held_back)
     _put_back_unconverted(planning)
     _drop_settled(planning)
     if planning.selection.is_partial and not options.invoke:
@@ -111,16 +111,26 @@ def _invoked(planning: Planning) -> Iterator[tuple[str, Job]]:
         yield from (("", partial(planning.plan_invocation, node, address, None, "")) for address in addresses)
 
 
-async def _validate_unevaluated(planning: Planning) -> None:
-    """Planning evaluates neither provisioners nor a block with no instances, but a mistake there is an error."""
-    if planning.unevaluated:
-        validation = Validation(planning.runtime, {}, None)
-        await validation.only(planning.unevaluated)
+async def _validate_unevaluated(planning: Planning, held_back: set[Node]) -> None:
+    """Planning evaluates no provisioner, nor what is deferred or has no instances, but a mistake there is an error."""
+
+    def is_unevaluated(node: Node) -> bool:
+        scopes = planning.scopes.get(node.config.path)
+        if not scopes or node in held_back:
+            return type(node) is not ProviderNode
+        return type(node) is ResourceNode and bool(
+            node.provisioners or not any(scope.instances.get(node.key) for scope in scopes)
+        )
+
+    if nodes := list(filter(is_unevaluated, planning.selection.nodes)):
+        validation = PartialValidation(planning.runtime, {}, None)
+        await validation.of(nodes)
         planning.problems += validation.problems
 
 
 def _check_refactoring(planning: Planning) -> None:
     problems = planning.problems
+    check_across_modules(planning.move_statements, planning.scopes, problems)
     for statement, source in still_declared(planning.move_statements, planning.scopes, planning.scope_at):
         detail = f"This moves {source}, which the configuration still declares. Rename that block, or remove this one."
         problems.error("Moved object still exists", detail, statement.span)

@@ -16,7 +16,7 @@ from berm.engine.imports import find_object, not_found, requested_imports
 from berm.engine.instances import Instance, Live, stored_value, with_marks
 from berm.engine.moves import apply_moves, statements
 from berm.engine.nodes import Node, Repeat, ResourceNode, TriggerNode
-from berm.engine.pointers import replacement_is_triggered, triggered_actions
+from berm.engine.pointers import ReplaceTriggers, triggered_actions
 from berm.engine.proposal import proposed_new, without_write_only
 from berm.engine.refresh import Refresher
 from berm.engine.removals import Removals
@@ -59,13 +59,14 @@ class Planning(Walk):
         """For each resource, the module instances in which it has a change."""
         self.deferred: dict[Node, Deferral] = {}
         self.invocations: list[Invocation] = []
-        self.unevaluated: list[ResourceNode] = []
         self.stored: dict[str, list[Address]] = {}
         """By declaration, the stored objects that no visited resource has claimed yet."""
         self._unread: dict[ProviderAddress, list[Address]] = {}
         self._in_doubt = {intent.address for intent in state.doubts.values()}
         self._imports: dict[Address, tuple[Importing, Span]] = {}
         self._owners: dict[str, dict[Value, Address]] = {}
+        self._to_replace = frozenset(options.replace)
+        self._replace_triggers = ReplaceTriggers(self.changes)
         self._triggering: dict[ResourceNode, list[Instance]] = {}
         for address, stored in self.prior.objects.items():
             self.stored.setdefault(address.declaration, []).append(address)
@@ -123,14 +124,12 @@ class Planning(Walk):
             self.conditions.expect(node)
         for scope, instances in expanded:
             scope.instances[node.key] = dict.fromkeys(instances, ANY_UNKNOWN)
-        work = self._managed if node.mode == "managed" else partial(self._data, awaited_resources(self.program, node))
+        work = self._managed if node.mode == "managed" else self._data
         jobs: list[Job] = [
             partial(self._guarded, work, node, scope, key, bound)
             for scope, instances in expanded
             for key, bound in instances.items()
         ]
-        if (not jobs or node.provisioners) and not node.config.module.show:
-            self.unevaluated.append(node)
         if node.imports and self.options.mode == "normal":
             self._expect_imports(node)
         if self.options.mode != "destroy":
@@ -212,9 +211,9 @@ class Planning(Walk):
         return change.after
 
     def _forced(self, instance: Instance) -> str:
-        if instance.address in self.options.replace:
+        if instance.address in self._to_replace:
             return "replace_by_request"
-        triggered = instance.node.replace_triggers and replacement_is_triggered(instance, self.changes)
+        triggered = instance.node.replace_triggers and self._replace_triggers.fire(instance)
         return "replace_by_triggers" if triggered else ""
 
     async def _import(self, provider: Provider, instance: Instance, source: Importing) -> Live:
@@ -246,13 +245,13 @@ class Planning(Walk):
             flag = node.create_before_destroy
             self.prior.objects[address] = replace(stored, dependencies=dependencies, create_before_destroy=flag)
 
-    async def _data(self, awaited: list[ResourceNode], provider: Provider, instance: Instance) -> Value:
+    async def _data(self, provider: Provider, instance: Instance) -> Value:
         node, address = instance.node, instance.address
         self.check(instance, node.preconditions)
         config = node.code.evaluate(instance.frame)
         await validate_config(provider, instance, config, self.problems)
         reason = "read_because_config_unknown" if not is_wholly_known(config) else ""
-        if not reason and any(self._is_changing(each, instance) for each in awaited):
+        if not reason and self._awaits_change(instance):
             reason = "read_because_dependency_pending"
         block = node.schema.block
         pending = with_marks(
@@ -292,14 +291,16 @@ class Planning(Walk):
         try:
             return await super().open(provider, instance, config)
         except BermError:
-            if not any(self._is_changing(each, instance) for each in awaited_resources(self.program, instance.node)):
+            if not self._awaits_change(instance):
                 raise
             await validate_config(provider, instance, config, self.problems)
             return mark(instance.node.schema.block.type.unknown, EPHEMERAL)
 
-    def _is_changing(self, resource: ResourceNode, reader: Instance) -> bool:
-        modules = self.changing.get(resource.name, ())
-        return reader.address.module in modules if resource.config is reader.node.config else bool(modules)
+    def _awaits_change(self, reader: Instance) -> bool:
+        return any(
+            each.config is not reader.node.config or reader.address.module in self.changing[each.name]
+            for each in awaited_resources(self.program, reader.node, self.changing)
+        )
 
     def triggers(self, node: TriggerNode) -> Sequence[Job]:
         return [partial(self._plan_triggered, instance) for instance in self._triggering.get(node.resource, ())]

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable
 
-from msgspec import Struct
+from msgspec import Struct, field
 
 from berm.diagnostics import BermError, Diagnostic, error
 from berm.engine.nodes import CallNode, Names, Node, ProviderNode, Provisioning, ResourceNode
 from berm.model.addresses import ModulePath, ProviderAddress, Target
 from berm.model.declarations import Configuration, Removed
+from berm.model.target_index import TargetIndex
 from berm.values.core import Value
 
 
@@ -30,7 +31,7 @@ class Program(Struct, kw_only=True):
     constants: dict[ModulePath, dict[str, Value]] = {}
     """For each module, the values that need no node: paths, and variables left at their defaults."""
     names: dict[ModulePath, Names] = {}
-    removals: list[Removal] = []
+    removals: TargetIndex[Removal] = field(default_factory=TargetIndex)
     warnings: list[Diagnostic] = []
 
     def put_in_order(self) -> None:

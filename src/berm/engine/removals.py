@@ -28,7 +28,7 @@ if TYPE_CHECKING:
 
 def removal_for(program: Program, address: Address) -> Removal | None:
     """The most specific `removed` block that covers the object."""
-    covering = [each for each in program.removals if each.target.contains(address)]
+    covering = program.removals.containing(address)
     return max(covering, key=lambda each: (len(each.target.module), each.target.type), default=None)
 
 
@@ -61,7 +61,11 @@ class Removals:
         if node is None or node.prevent_destroy is None:
             return
         if scope is None and node.prevent_destroy.references:
-            return  # Its module instance is gone, and with it the values that would decide.
+            detail = (
+                f"The module instance of {address} is gone, and with it the values that decide its prevent_destroy. "
+                "Put the instance back with that setting false, and destroy it with -target before removing it."
+            )
+            raise error("Instance cannot be destroyed", detail, node.span)
         try:
             prevented = convert(bare(node.prevent_destroy.evaluate((scope or self._planning.root).frame)), BOOL)
         except BadValue:

@@ -31,6 +31,7 @@ class Rendering(Validation):
         if instances is None:
             detail = f"The instances of {node.name} depend on values that are known only after apply."
             self.problems.warn("Not rendered", detail, node.span)
+        self.census.add(node, instances or {})
         return instances or {}
 
     def variable_value(self, node: VariableNode, scope: Scope) -> Value:

@@ -9,6 +9,7 @@ from berm.engine.program import Program, upstream
 from berm.model.addresses import Address, ModuleInstance, Target, module_path, unkeyed
 from berm.model.plans import PlanOptions
 from berm.model.state import StoredObject
+from berm.model.target_index import TargetIndex
 
 
 class Selection:
@@ -16,6 +17,7 @@ class Selection:
         self._program = program
         self._targets = options.targets + options.invoke
         self._excludes = options.excludes
+        self._index = TargetIndex((each, each) for each in self._targets or self._excludes)
         self._whole: set[str] = set()
         """Resources that come, or go, with all their instances, because a named one is tied to them."""
         self._tied: set[Address] = set()
@@ -34,12 +36,14 @@ class Selection:
             return True
         tied = address.declaration in self._whole or address in self._tied
         if self._targets:
-            return tied or any(_aims_at(each, address) for each in self._targets)
-        return not tied and not any(each.contains(address) for each in self._excludes)
+            return tied or any(_aims_at(each, address) for each in self._index.containing(address))
+        return not tied and not any(self._index.containing(address))
 
     def _named(self, targets: Iterable[Target]) -> list[ResourceNode]:
-        loose = [Target(unkeyed(module_path(each.module)), each.mode, each.type, each.name) for each in targets]
-        return [node for node in self._program.resources.values() if any(t.contains(_address(node)) for t in loose)]
+        loose = TargetIndex(
+            (Target(unkeyed(module_path(each.module)), each.mode, each.type, each.name), True) for each in targets
+        )
+        return [node for node in self._program.resources.values() if any(loose.containing(_address(node)))]
 
     def _keep(self, nodes: Iterable[Node]) -> None:
         kept = upstream(nodes)
@@ -134,7 +138,7 @@ def _address(node: ResourceNode) -> Address:
 def _aims_at(target: Target, address: Address) -> bool:
     """As with the peers, only a target's last step stands for all its instances when it has no key."""
     exact = target.module if target.type else target.module[:-1]
-    return address.module[: len(exact)] == exact and target.contains(address)
+    return address.module[: len(exact)] == exact
 
 
 def _is_root_output(node: Node) -> bool:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import partial
 
 from berm.diagnostics import BermError, Diagnostic, Diagnostics
@@ -10,12 +10,13 @@ from berm.engine.building import variable_marks
 from berm.engine.conditions import ASSERTION_FAILED
 from berm.engine.expansion import Instances, expand, unknown_instance
 from berm.engine.instances import Instance, report
-from berm.engine.nodes import LocalNode, Node, OutputNode, ProviderNode, Repeat, ResourceNode, VariableNode
+from berm.engine.nodes import Node, OutputNode, ProviderNode, Repeat, ResourceNode, VariableNode
+from berm.engine.program import upstream
 from berm.engine.proposal import without_write_only
 from berm.engine.scheduler import Action, Job
 from berm.engine.scopes import Scope
 from berm.engine.walk import Walk
-from berm.model.addresses import Address, unkeyed
+from berm.model.addresses import Address
 from berm.model.providers import Provider
 from berm.values.core import ANY_UNKNOWN, EPHEMERAL, Value, traits
 from berm.values.marks import bare, mark, marked_paths
@@ -127,14 +128,21 @@ class Validation(Walk):
 
         return [partial(validate, scope) for scope in self.scopes[node.config.path]] if node.block else []
 
-    async def only(self, resources: Sequence[ResourceNode]) -> None:
-        """Just these blocks, with every other name unknown."""
-        jobs = []
-        for node in resources:
-            if node.config.path not in self.scopes:
-                self.new_scope(node.config, unkeyed(node.config.path), None)
-            scope = self.scopes[node.config.path][0]
-            scope.update({used.key: ANY_UNKNOWN for used in node.needs if type(used) is LocalNode})
-            jobs.append(("", partial(self._resource, node, scope)))
-        self.scheduler.when_idle(jobs)
-        await self.scheduler.run(())
+
+class PartialValidation(Validation):
+    """Of the nodes that a plan did not evaluate, with only the values that they need. It renders no other format."""
+
+    async def of(self, nodes: Iterable[Node]) -> None:
+        wanted = {node for node in nodes if not self._is_rendered(node)}
+
+        def is_left_unknown(node: Node) -> bool:
+            return node not in wanted and (type(node) in (ResourceNode, ProviderNode) or self._is_rendered(node))
+
+        needed = upstream(wanted, stop=is_left_unknown)
+        await self.visit(node for node in self.program.nodes if node in needed and not is_left_unknown(node))
+
+    def _is_rendered(self, node: Node) -> bool:
+        config = node.config
+        while config.path and not config.module.show:
+            config = self.program.calls[config.path].config
+        return config.module.show is not None

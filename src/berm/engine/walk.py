@@ -10,7 +10,7 @@ from berm.diagnostics import BermError, Diagnostic, Diagnostics, error
 from berm.engine.building import variable_marks
 from berm.engine.conditions import ASSERTION_FAILED, Conditions, as_warnings
 from berm.engine.ephemerals import Ephemerals
-from berm.engine.expansion import MAX_INSTANCES, Instances, collection, expand
+from berm.engine.expansion import Census, Instances, collection, expand
 from berm.engine.instances import Instance, report
 from berm.engine.nodes import (
     CallNode,
@@ -55,7 +55,7 @@ class Walk:
         self.scope_at: dict[ModuleInstance, Scope] = {}
         self.variables = variables
         self._host = make_host(context.directory, self.applying, timestamp)
-        self._instance_count = 0
+        self.census = Census()
         self._unreadable: dict[str, list[str]] = {}
         limits = context.settings.concurrency_limits
         self.scheduler = Scheduler(context.parallelism, self.problems, self.halted, limits, context.self_paced)
@@ -82,21 +82,22 @@ class Walk:
         raise NotImplementedError
 
     def halted(self) -> object:
-        return self.context.interrupt.count
+        return self.context.interrupt.count or self.census.is_over
 
     def action(self, node: Node) -> Action | None:
         evaluator = self._evaluators.get(type(node))
         return evaluator and partial(evaluator, node)
 
     async def visit(self, nodes: Iterable[Node]) -> dict[Node, Task]:
-        """The nodes must be in program order, and include all that they need."""
+        """The nodes must be in program order."""
         tasks: dict[Node, Task] = {}
         for node in nodes:
             task = tasks[node] = Task(
                 self.action(node), node, node.declaration.type if type(node) is ResourceNode else ""
             )
             for need in node.needs:
-                task.needs(tasks[need])
+                if need in tasks:
+                    task.needs(tasks[need])
         await self.scheduler.run(tasks.values())
         return tasks
 
@@ -106,9 +107,7 @@ class Walk:
             if instances is None:
                 assert repeat is not None
                 return self.unknown_instances(node, repeat, scope.frame)
-            self._instance_count += len(instances)
-            if self._instance_count > MAX_INSTANCES:
-                raise error("Too many instances", f"A configuration can have at most {MAX_INSTANCES:,} instances.")
+            self.census.add(node, instances)
         except BermError as cause:
             raise scope.failure(cause, in_module(scope.address, node.key), node.span) from None
         return instances

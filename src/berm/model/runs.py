@@ -71,6 +71,8 @@ class Run(Struct, kw_only=True):
     """For each changed resource, the attributes that it reads of each updated one; "" stands for all of them."""
     outputs_before: bytes = b"{}"
     """JSON."""
+    outputs_after: bytes = b""
+    """Empty if the apply did not end, or was undone at once."""
     undoes: str = ""
     """For a rollback, the id of the apply."""
 

@@ -5,7 +5,7 @@ Nothing here depends on how far an earlier attempt at the rollback got, which is
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from msgspec.structs import replace
 
@@ -31,13 +31,15 @@ class Decisions:
         choices = map(self._first_choice, net_effects(run, state))
         self._steps = {step.effect.address: step for step in choices if step}
 
-    def steps(self) -> list[UndoStep]:
+    def steps(self, later: Iterable[Effect] = ()) -> list[UndoStep]:
+        """`later` are the effects of the applies that have run since."""
         self._keep_what_others_use()
         pins = Pins(
             self._run.reads,
             new=[a for a, step in self._steps.items() if step.effect.action != "update" and step.effect.after],
             updated={a: self._changed(step) for a, step in self._steps.items() if step.effect.action == "update"},
         )
+        self._keep_for(later, pins)
         # Each thing that has to stay can be the reason for another to.
         while self._pin(pins) | self._drop_unfounded() | self._drop_dangling():
             pass
@@ -133,6 +135,17 @@ class Decisions:
                 for text in removed.keys() & set(rules.strings_in(self._attributes(stored))):
                     if removed[text].effect.address.declaration in stored.dependencies:
                         _left(removed[text], Undo("kept", f"{address} uses it"))
+
+    def _keep_for(self, later: Iterable[Effect], pins: Pins) -> None:
+        """What a later apply took from a new object need not show in its values, as with a write-only password."""
+        for effect in later:
+            address, stored = effect.address, self._state.objects.get(effect.address)
+            if stored is None or address in self._steps or effect.action == "no-op":
+                continue
+            if effect.write_only or self._attributes(stored) != rules.attributes_of(effect.before):
+                for held in map(self._steps.__getitem__, pins.held_by(Holder(address, stored.dependencies))):
+                    if held.how not in ("leave", "recreate"):
+                        _left(held, Undo("kept", f"{address}, from a later apply, depends on it"))
 
     def _pin(self, pins: Pins) -> bool:
         holders = [step for step in self._steps.values() if step.how == "leave"]

@@ -135,7 +135,8 @@ class Rollback:
         return result.live
 
     def _ids_for(self, stored: StoredObject) -> dict[str, str]:
-        return {old: new for name in stored.dependencies for old, new in self._new_ids.get(name, {}).items()}
+        renewed = filter(None, map(self._new_ids.get, stored.dependencies))
+        return {old: new for each in renewed for old, new in each.items()}
 
     def _note_new_ids(self, step: UndoStep, successor: StoredObject) -> None:
         address, stored = step.effect.address, step.effect.before

@@ -29,16 +29,24 @@ class UndoSequence:
         self._broken: dict[Task, UndoStep] = {}
         self._barriers: dict[tuple[str, str], Task] = {}
         self._preferences: set[Edge] = set()
-        self._before_removal: set[Edge] = set()
-        self._dependents_first: set[Edge] = set()
-        self._own: set[Edge] = set()
-        """Every edge is in one of these four. A cycle gives up an edge of the first that it has."""
+        self._gates: dict[Task, str] = {}
+        """The barriers behind which a resource waits for its dependents, with their kinds."""
         parts = [(step, part, self._task(step, part)) for step in steps for part in _parts(step)]
+        self._removals = {task for _, part, task in parts if part == "remove"}
         self._connect(parts)
         # What comes back has to work again, so it returns in the order in which it was first made.
         returning = [(s.effect.address.module, s.effect.stage, task) for s, part, task in parts if part != "remove"]
         self._preferences.update(self._edge(*edge, relies=False) for edge in stage_edges(self.tasks, returning))
-        sort_dropping(self.tasks, [self._preferences, self._before_removal, self._dependents_first, self._own])
+        sort_dropping(self.tasks, self._worth)
+
+    def _worth(self, edge: Edge) -> int:
+        """A rollback has to run, so a cycle gives up whichever of its edges matters least."""
+        first, second = edge
+        if edge in self._preferences:
+            return 0
+        if self._gates.get(second) == "removal may start" and first not in self._removals:
+            return 1
+        return 2 if second in self._gates else 3
 
     def _task(self, step: UndoStep | None = None, part: Part = "restore") -> Task:
         task = Task(lane=step.effect.address.type if step else "")
@@ -74,36 +82,36 @@ class UndoSequence:
         for step, part, task in parts:
             name, source = step.effect.address.declaration, str(_provider(step))
             if part == "recreate":
-                self._own.add(self._edge(task, self._barrier("is back", name)))
+                self._edge(task, self._barrier("is back", name))
                 # The old object may be the new one under another address, so the new one goes first.
                 self._preferences.add(self._edge(self._barrier("removals", source), task, relies=False))
             else:
                 # Dependents can take their old values only once there is something with the old id to refer to.
                 renames = part == "revert" and _was_renamed(step)
-                start = self._barrier("removal may start" if part == "remove" or renames else "may start", name)
-                self._own.add(self._edge(start, task))
+                kind = "removal may start" if part == "remove" or renames else "may start"
+                start = self._barrier(kind, name)
+                self._gates[start] = kind
+                self._edge(start, task)
                 if renames:
-                    self._own.add(self._edge(task, self._barrier("is back", name)))
+                    self._edge(task, self._barrier("is back", name))
                 if part == "remove":
                     self._preferences.add(self._edge(task, self._barrier("removals", source), relies=False))
                 else:
-                    self._own.add(self._edge(task, self._barrier("is reverted", name)))
+                    self._edge(task, self._barrier("is reverted", name))
             if id(step) in halves:
-                self._own.add(self._edge(halves[id(step)], task))
+                self._edge(halves[id(step)], task)
             halves[id(step)] = task
         names = {step.effect.address.declaration for step, _, _ in parts}
         for step, part, task in parts:
             if part != "recreate" and step.current:
                 for name in names.intersection(step.current.dependencies):
-                    if later := self._barriers.get(("may start", name)):
-                        self._dependents_first.add(self._edge(task, later))
-                    if later := self._barriers.get(("removal may start", name)):
-                        kind = self._dependents_first if part == "remove" else self._before_removal
-                        kind.add(self._edge(task, later))
+                    for kind in ("may start", "removal may start"):
+                        if later := self._barriers.get((kind, name)):
+                            self._edge(task, later)
             if part != "remove" and step.effect.before:
                 for name in names.intersection(step.effect.before.dependencies):
                     if earlier := self._barriers.get(("is back", name)):
-                        self._own.add(self._edge(earlier, task))
+                        self._edge(earlier, task)
                     if part == "recreate" and (earlier := self._barriers.get(("is reverted", name))):
                         self._preferences.add(self._edge(earlier, task, relies=False))
 
