@@ -8,7 +8,14 @@ from tests.lang.outcomes import evaluate
 
 
 @pytest.mark.parametrize(
-    "text", ["1 / 3", "1e40", "tostring(null)", '{ b = toset([2, 1]), a = ["é", true, null], c = tomap({ k = [] }) }']
+    "text",
+    [
+        "1 / 3",
+        "[1 / 0, -1 / 0]",
+        "1e40",
+        "tostring(null)",
+        '{ b = toset([2, 1]), a = ["é", true, null], c = tomap({ k = [] }) }',
+    ],
 )
 def test_round_trip(text):
     value = evaluate(text)

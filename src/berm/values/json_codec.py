@@ -64,7 +64,8 @@ def to_plain(value: Value, declared: Type | None = None) -> Any:
     elif isinstance(value, list):
         plain = [to_plain(item) for item in value]
     elif value.is_infinite():
-        raise BadValue("infinity cannot be written as JSON")
+        # As text, which a reader that knows the type converts. Failing would leave a created object out of the state.
+        plain = format_number(value)
     else:
         plain = msgspec.Raw(format_number(value))
     return {"value": plain, "type": type_to_json(type_of(value))} if declared is DYNAMIC else plain

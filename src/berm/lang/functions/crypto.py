@@ -7,6 +7,7 @@ import os
 import re
 from collections.abc import Callable
 from functools import partial
+from typing import Any
 
 from berm.lang.functions.encodings import from_base64, to_base64, utf8_text
 from berm.lang.functions.files import opened
@@ -21,7 +22,7 @@ _UUID = "[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}"
 
 
 def _define_hash(name: str, algorithm: str, as_text: Callable[[bytes], str]) -> None:
-    start = partial(hashlib.new, algorithm, usedforsecurity=False)
+    start: Callable[..., Any] = partial(hashlib.new, algorithm, usedforsecurity=False)
 
     @FUNCTIONS.define(STRING, name=name, str_=STRING)
     def of_text(text: str) -> str:
