@@ -108,12 +108,12 @@ class Overridden(Struct, frozen=True):
 
     def content(self, block_types: Mapping[str, int]) -> Content:
         base, override = self.base.content(block_types), self.override.content(block_types)
-        replaced = {_generated_type(block) for block in override.blocks}
-        return Content(
-            {**base.attributes, **override.attributes},
-            [block for block in base.blocks if _generated_type(block) not in replaced] + override.blocks,
-            base.repeated + override.repeated,
-        )
+        blocks = self.merged_blocks(base.blocks, override.blocks)
+        return Content({**base.attributes, **override.attributes}, blocks, base.repeated + override.repeated)
+
+    def merged_blocks(self, base: list[Block], override: list[Block]) -> list[Block]:
+        replaced = {_generated_type(block) for block in override}
+        return [block for block in base if _generated_type(block) not in replaced] + override
 
 
 def redefinition(first: Attribute, second: Attribute) -> Diagnostic:

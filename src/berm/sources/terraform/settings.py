@@ -2,13 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from msgspec import structs
 
-from msgspec import Struct, structs
-
-from berm.diagnostics import Diagnostics, Span, did_you_mean, error
+from berm.diagnostics import Diagnostics, did_you_mean, error
 from berm.hcl import static
-from berm.hcl.ast import Attribute, Block, Body, Content, Expression
+from berm.hcl.ast import Attribute, Block, Expression
 from berm.hcl.bodies import Overridden, just_attributes
 from berm.lang.compiler import constant
 from berm.model.declarations import Backend, Module, Requirement
@@ -127,24 +125,16 @@ class Settings:
         return tuple(each.alias for each in references)
 
 
-class _MergedByName(Struct, frozen=True):
+class _MergedByName(Overridden, frozen=True):
     """An `encryption` block and its override, in which a nested block changes only the one with the same labels."""
 
-    base: Body
-    override: Body
-
-    @property
-    def span(self) -> Span:
-        return self.base.span
-
-    def content(self, block_types: Mapping[str, int]) -> Content:
-        base, override = self.base.content(block_types), self.override.content(block_types)
-        blocks = list(base.blocks)
+    def merged_blocks(self, base: list[Block], override: list[Block]) -> list[Block]:
+        blocks = list(base)
         positions = {(block.type, *block.labels): index for index, block in enumerate(blocks)}
-        for block in override.blocks:
+        for block in override:
             index = positions.get((block.type, *block.labels))
             if index is None:
                 blocks.append(block)
             else:
                 blocks[index] = structs.replace(blocks[index], body=Overridden(blocks[index].body, block.body))
-        return Content({**base.attributes, **override.attributes}, blocks, base.repeated + override.repeated)
+        return blocks
