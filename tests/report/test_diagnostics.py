@@ -2,7 +2,7 @@ import json
 from textwrap import dedent
 
 from berm.diagnostics import Diagnostic, SourceFile, Span, warning
-from berm.report.diagnostics import render_diagnostics, validate_json
+from berm.report.diagnostics import diagnostic_json, render_diagnostics, validate_json
 
 SOURCE = SourceFile("main.tf", '# é\r\nresource "a" "b" {\r\n  input = var.x + 1\r\n}\r\n')
 
@@ -79,3 +79,11 @@ def test_validate_json():
         "highlight_end_offset": 15,
         "values": [{"traversal": "var.x", "statement": 'is "t"'}],
     }
+
+
+def test_a_minified_file_is_quoted_only_around_the_place():
+    text = "é" * 5000 + "HERE" + "x" * 5000
+    data = diagnostic_json(Diagnostic("Bad", "", Span(SourceFile("a.tf.json", text), 5000, 5004)))
+    snippet = data["snippet"]
+    assert (data["range"]["start"]["byte"], len(snippet["code"])) == (10_000, 2004)
+    assert snippet["code"].encode()[snippet["highlight_start_offset"] : snippet["highlight_end_offset"]] == b"HERE"

@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import lru_cache
 from types import FrameType
 from typing import Any
 
@@ -14,6 +15,7 @@ from berm.hcl.quoting import is_identifier, quote
 
 _OWN_FOLDER = os.path.dirname(__file__)
 _MISSING: Any = object()
+_relative = lru_cache(maxsize=256)(os.path.relpath)
 
 
 class Declaration:
@@ -40,7 +42,7 @@ class Declaration:
         return ".".join((*prefix, *self.labels))
 
     def text(self, root: str) -> str:
-        places = ", ".join(f"{os.path.relpath(file, root)}:{line}" for file, line in self.chain)
+        places = ", ".join(f"{_relative(file, root)}:{line}" for file, line in self.chain)
         header = " ".join((self.kind, *map(quote, self.labels)))
         return f"{ORIGIN_MARKER}{' '.join(places.splitlines())}\n{header} {{\n{_body(self.arguments)}}}\n"
 
@@ -167,6 +169,7 @@ class Stack(Scope):
 
     def hcl(self, root: str = ".") -> str:
         """Not yet formatted. Each block is headed by where it was declared, relative to `root`."""
+        root = os.path.abspath(root)
         blocks = [declaration.text(root) for declaration in self.declarations()]
         if self._requirements:
             settings = _body({"required_providers": Block(sorted(self._requirements.items()))})

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import os
 from collections.abc import Mapping
+from pathlib import PurePath
 
 from msgspec.structs import replace
 
 from berm.diagnostics import BermError, SourceFile
-from berm.fleet.folders import Folder, is_within
+from berm.fleet.folders import Folder
 from berm.fleet.readers.directory import KUSTOMIZATIONS, noting_failure, read_document
 from berm.fleet.readers.modules import StaticModule
 from berm.fleet.readers.terraform import read_terraform
@@ -22,7 +23,7 @@ _ENTRY_POINTS = ("Chart.yaml", *KUSTOMIZATIONS, "cdk.json", "stack.py")
 
 def rendered(fleet: Fleet, environment: Mapping[str, str]) -> tuple[list[Resource], list[Gap]]:
     """A rendered resource's place is the file that its directory is recognised by."""
-    made, done = Reading(), []
+    made, done = Reading(), set[str]()
     for gap in fleet.gaps:
         directory, name = os.path.split(gap.file)
         if gap.kind != "unrendered" or name not in _ENTRY_POINTS or directory in done:
@@ -36,19 +37,19 @@ def rendered(fleet: Fleet, environment: Mapping[str, str]) -> tuple[list[Resourc
         own = Reading()
         with noting_failure(gap.file, own):
             _read(SourceFile(gap.file, text), own)
-            done.append(directory)
+            done.add(directory)
         made.resources += [replace(each, file=gap.file, line=1, via=(), note="rendered") for each in own.resources]
         made.gaps += [replace(each, file=gap.file, line=1) for each in own.gaps]
 
     def is_replaced(file: str) -> bool:
-        return any(is_within(file, directory) for directory in done)
+        return not done.isdisjoint(map(str, PurePath(file).parents))
 
     resources = [each for each in fleet.resources if not (is_replaced(each.file) and _is_input(each, done))]
     gaps = [each for each in fleet.gaps if each.kind != "unrendered" or not is_replaced(each.file)]
     return resources + made.resources, sorted({*gaps, *made.gaps})
 
 
-def _is_input(resource: Resource, done: list[str]) -> bool:
+def _is_input(resource: Resource, done: set[str]) -> bool:
     is_beside = resource.format == "kubernetes" and resource.scope in done
     return is_beside or resource.format == "python" or resource.note == "template"
 

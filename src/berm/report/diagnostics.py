@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import re
+from bisect import bisect_right
 from collections.abc import Iterable, Iterator
 from functools import lru_cache
+from itertools import accumulate
 from typing import Any
 
 import msgspec
@@ -16,6 +18,8 @@ from berm.report.styling import Palette, counted, palette, printable, printable_
 
 _MAX_QUOTED_LINES = 6
 _MAX_LINE_LENGTH = 160
+_MAX_JSON_MARGIN = 1000
+_CHUNK = 1024
 _MAX_ADDRESSES = 3
 _BOX_WIDTH = 78
 _CREDENTIALS = (
@@ -48,7 +52,10 @@ def diagnostic_json(diagnostic: Diagnostic) -> dict[str, Any]:
         source = span.source
         first, last = _line_range(span)
         offset = source.line_start(first)
-        code = _starred(source.text[offset : source.line_start(last)] + source.line(last))
+        code = _starred_lines(source, first, last)
+        if len(code) > span.end - span.start + 2 * _MAX_JSON_MARGIN:  # As in a minified file.
+            cut = max(span.start - offset - _MAX_JSON_MARGIN, 0)
+            code, offset = code[cut : span.end - offset + _MAX_JSON_MARGIN], offset + cut
         data["range"] = {
             "filename": source.name,
             "start": _position(source, span.start),
@@ -140,9 +147,10 @@ def _place(item: Diagnostic, addresses: list[str], colors: Palette) -> Iterator[
 def _quoted(span: Span, colors: Palette) -> Iterator[str]:
     first, last = _line_range(span)
     for number in range(first, min(last + 1, first + _MAX_QUOTED_LINES)):
-        line, offset = _starred(span.source.line(number)), span.source.line_start(number)
+        line, offset = _starred_lines(span.source, number, number), span.source.line_start(number)
         start, end = max(span.start - offset, 0), span.end - offset
-        left, marked, right = line[:start], line[start:end], line[end:]
+        left, marked = line[max(start - _MAX_LINE_LENGTH, 0) : start], line[start:end]
+        right = line[end : end + _MAX_LINE_LENGTH]
         if len(line) > _MAX_LINE_LENGTH:
             margin = _MAX_LINE_LENGTH // 4
             left = left if len(left) <= margin else "..." + left[-margin:]
@@ -155,8 +163,10 @@ def _quoted(span: Span, colors: Palette) -> Iterator[str]:
         yield f"      ... ({counted(last - first + 1 - _MAX_QUOTED_LINES, 'more line')})"
 
 
-def _starred(code: str) -> str:
+@lru_cache(maxsize=32)
+def _starred_lines(source: SourceFile, first: int, last: int) -> str:
     """Errors end up in logs that more people read than the source, so credentials written there are not quoted."""
+    code = source.text[source.line_start(first) : source.line_start(last)] + source.line(last)
 
     def star(found: re.Match[str]) -> str:
         start, end = found.span(found.lastindex or 0)
@@ -185,15 +195,24 @@ def _line_range(span: Span) -> tuple[int, int]:
 
 def _position(source: SourceFile, offset: int) -> dict[str, int]:
     line, column = source.position(offset)
-    byte = offset if source.text.isascii() else len(source.text[:offset].encode())
+    chunk, rest = divmod(offset, _CHUNK)
+    byte = _chunk_starts(source)[chunk] + len(source.text[offset - rest : offset].encode())
     return {"line": line, "column": column, "byte": byte}
+
+
+@lru_cache(maxsize=32)
+def _chunk_starts(source: SourceFile) -> list[int]:
+    """In bytes, which would otherwise be counted from the file's start for each diagnostic."""
+    text = source.text
+    return [0, *accumulate(len(text[at : at + _CHUNK].encode()) for at in range(0, len(text) + _CHUNK, _CHUNK))]
 
 
 def _context(span: Span) -> str | None:
     """The header of the top-level block around the span."""
-    for block in _top_level_blocks(span.source):
-        if block.start <= span.start < block.body.span.end:
-            return " ".join([block.type, *map(quote, block.labels)])
+    blocks = _top_level_blocks(span.source)
+    index = bisect_right(blocks, span.start, key=lambda block: block.start)
+    if index and span.start < (block := blocks[index - 1]).body.span.end:
+        return " ".join([block.type, *map(quote, block.labels)])
     return None
 
 

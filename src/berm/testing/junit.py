@@ -14,11 +14,11 @@ def junit_xml(files: Sequence[FileResult]) -> bytes:
     root = Element("testsuites")
     for file in files:
         statuses = [run.status for run in file.runs]
-        suite = SubElement(root, "testsuite", name=file.name, tests=str(len(statuses)))
+        suite = SubElement(root, "testsuite", name=printable(file.name), tests=str(len(statuses)))
         for name, status in (("skipped", "skip"), ("failures", "fail"), ("errors", "error")):
             suite.set(name, str(sum(each == status for each in statuses)))
         for run in file.runs:
-            _describe(SubElement(suite, "testcase", name=run.name, classname=file.name), run)
+            _describe(SubElement(suite, "testcase", name=printable(run.name), classname=printable(file.name)), run)
         if left := [str(address) for cleanup in file.cleanups for address in cleanup.left]:
             SubElement(suite, "system-err").text = f"Left behind: {', '.join(left)}"
     indent(root)

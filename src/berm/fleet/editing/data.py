@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import json
 import re
+from collections import defaultdict
+from functools import cached_property
 from textwrap import dedent
 from textwrap import indent as indented
 
@@ -34,6 +36,13 @@ class DataEditor:
         self._layout = Layout(source)
         self._neighbours = neighbours
 
+    @cached_property
+    def _manifests(self) -> dict[str, list[Plain]]:
+        by_name = defaultdict(list)
+        for each in self._expected:
+            by_name[_name_of(each) if type(each) is dict else ""].append(each)
+        return by_name
+
     def check(self, edited: SourceFile) -> None:
         expected = []
         for index, data in enumerate(self._expected):
@@ -54,7 +63,9 @@ class DataEditor:
     def _find(self, resource: Resource, anchor: Steps) -> tuple[Place, Plain]:
         index, *path = (0, *anchor) if resource.format == "terraform" else anchor
         assert isinstance(index, int)
-        place, data = (self._documents[index].outline, self._expected[index]) if self._expected[index:] else (None, {})
+        place, data = (
+            (self._documents[index].outline, self._expected[index]) if index < len(self._expected) else (None, {})
+        )
         for step in path:
             if place and type(data) is list and isinstance(step, str):
                 # HCL's JSON may wrap any level in an array.
@@ -164,11 +175,11 @@ class DataEditor:
         if resource.note == "patch":
             return []
         data = documents(SourceFile("companion.yaml", text))[0].data
-        namespace = own["metadata"].get("namespace")
+        namespace = own["metadata"].get("namespace") if type(own.get("metadata")) is dict else None
         if namespace and "namespace" not in data["metadata"]:
             data["metadata"]["namespace"] = namespace
             text = as_yaml(data)
-        if any(changes.same(data, each) for each in self._expected):
+        if any(changes.same(data, each) for each in self._manifests[_name_of(data)]):
             return []
         address = f"{data['kind']}/{_name_of(data)}"
         if self._layout.is_json or len(resource.anchor) > 1:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import re
+from functools import cache
 from textwrap import indent as indented
 
 import yaml
@@ -41,6 +42,8 @@ class Layout:
         self.is_json = is_json(source)
         first = re.search(r"\n([ \t]+)[^\s#/]", source.text)
         self._unit = first[1] if first else "  "
+        self._has_empty_line = cache(lambda start, end: re.search(r"\n\r?\n", source.text[start:end]))
+        self._uncommented = cache(lambda: without_comments(source.text))
 
     def replaced(self, parent: Place, old: Place, value: Plain) -> Splice:
         text = self._text
@@ -75,7 +78,7 @@ class Layout:
             new = "".join(f",{gap}{self._json(key, None)}: {self._json(item, indent)}" for key, item in members.items())
             return Splice(last.end, last.end, new)
         end = self.line_end(last.end)
-        is_spaced = after is not None and re.search(r"\n\r?\n", text[mapping.start : mapping.end])
+        is_spaced = after is not None and self._has_empty_line(mapping.start, mapping.end)
         new = indented(written or as_yaml(members), self._margin(last))
         return Splice(end, end, ("\n\n" if is_spaced else "\n") + new)
 
@@ -109,9 +112,7 @@ class Layout:
     def _keep_comments(self, start: int, end: int, may_hold_one: bool) -> None:
         part = self._text[start:end]
         if self.is_json:
-            found = "/" in part and re.sub(r"\s", "", without_comments(self._text)[start:end]) != re.sub(
-                r"\s", "", part
-            )
+            found = "/" in part and re.sub(r"\s", "", self._uncommented()[start:end]) != re.sub(r"\s", "", part)
         else:
             found = may_hold_one and re.search(r"\s#", part) is not None
         if found:

@@ -27,6 +27,7 @@ class Neighbours:
             self._by_type[resource.type].append(resource)
         self._module = cache(lambda directory: StaticModule(load_folder(directory)))
         self._index = cache(self._index_of)
+        self._addresses = cache(lambda name: {(each.scope, each.address) for each in self._by_type[name]})
         self._claims: dict[tuple[str, str], Target] = {}
 
     def module(self, target: Target) -> StaticModule:
@@ -55,7 +56,7 @@ class Neighbours:
                 raise Refusal(f"{key} is not declared here")
 
     def has(self, type_name: str, scope: str, address: str) -> bool:
-        return any((each.scope, each.address) == (scope, address) for each in self._by_type[type_name])
+        return (scope, address) in self._addresses(type_name)
 
     def admit(self, target: Target, where: str, address: str, type_name: str) -> None:
         """Two policies for one bucket overwrite each other, so a companion must be the first of its type."""

@@ -55,12 +55,15 @@ def hide(text: str, secrets: Iterable[str]) -> str:
     return re.sub(pattern, HIDDEN, text) if pieces else text
 
 
-@lru_cache(maxsize=256)
+@lru_cache(maxsize=4096)
 def _compiled(template: str) -> Any:
     import gotpl
 
     budget = gotpl.ExecutionBudget(max_output_chars=_MAX_OUTPUT, max_iterations=_MAX_STEPS, max_template_depth=50)
-    return gotpl.Template(template, functions=_functions(), missing_key="error", budget=budget)
+    # gotpl checks each function that it is given, which for all of Sprig takes many times as long as parsing.
+    known = _functions()
+    named = {name: known[name] for name in re.findall(r"\w+", template) if name in known}
+    return gotpl.Template(template, functions=named, missing_key="error", budget=budget)
 
 
 @cache
