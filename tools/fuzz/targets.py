@@ -61,7 +61,7 @@ TARGETS = {
     "test-file": Target(language.test_file, lambda: strings("testing", r'run "|mock_provider')),
     "address": Target(documents.address, lambda: strings("model", r"^\S+[./]") + strings("install", r"^\S+/\S+$")),
     "version": Target(documents.version, lambda: strings("model", r"\d\.\d")),
-    "state": Target(stored.state, stored.state_seeds),
+    "state": Target(stored.state, lambda: stored.state_seeds() + strings("store", '"version"')),
     "encrypted-state": Target(stored.encrypted, stored.encrypted_seeds),
     "journal": Target(stored.journal, lambda: stored.framed_seeds("journal")),
     "history": Target(stored.history, lambda: stored.framed_seeds("history")),

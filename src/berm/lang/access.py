@@ -5,7 +5,7 @@ from __future__ import annotations
 from berm.diagnostics import did_you_mean
 from berm.hcl.ast import GetAttr, Node
 from berm.hcl.literals import normalized
-from berm.lang.frames import Failure, Frame, Problem, Run, bounded, count_rounds, failure, item_of, required
+from berm.lang.frames import Failure, Frame, Problem, Run, count_rounds, failure, item_of, required
 from berm.values.core import ANY_UNKNOWN, List, Map, Marked, Object, Set, Tuple, Value, type_of
 from berm.values.marks import mark, unmark
 from berm.values.refinements import refined
@@ -144,7 +144,7 @@ def splat(target: Run, each: Run, slot: object, node: Node) -> Run:
         result = expand(source, marks, frame, problems)
         if problems:
             raise Failure(problems, type_of(result).unknown)
-        return mark(bounded(result, node), marks)
+        return mark(result, marks)
 
     def expand(source: Value, marks: int, frame: Frame, problems: list[Problem]) -> Value:
         kind = type(source)

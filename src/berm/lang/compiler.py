@@ -18,12 +18,12 @@ from berm.hcl.literals import normalized
 from berm.lang import access, calls, constructors, operators
 from berm.lang.constraints import parse_constraint
 from berm.lang.explain import Mention, explained, involved
-from berm.lang.frames import Failure, Frame, Run
+from berm.lang.frames import Failure, Frame, Run, bounded
 from berm.lang.functions import library
 from berm.lang.functions.signature import Function, Host
 from berm.lang.references import INSTANCE_KEYS, Reference, literal_steps, split
 from berm.values.core import NULL, BadValue, Object, Value
-from berm.values.limits import LimitExceeded
+from berm.values.limits import LimitExceeded, checked_size
 
 COSTLY = 1
 SHARED = 2
@@ -81,12 +81,14 @@ class Compiler:
         return Compiled(code[0], self._references, self._mentions)
 
     def compile(self, node: ast.Expression) -> Code:
+        """A whole expression."""
         try:
-            return _RULES[type(node)](self, node)
+            run, flags = self._code(node)
         except RecursionError:
             # The command line allows for the longest chain that parses, but a program that imports Berm may not.
             detail = "This expression needs more than Python's recursion limit. Raise that, or split the expression."
             raise error("Expression too long", detail, node.span) from None
+        return bounded(run, node) if flags & COSTLY else run, flags
 
     def together(self, codes: Sequence[Code], flags: int = COSTLY) -> tuple[list[Run], int]:
         """The parts of one larger expression, and its flags. If it varies, the parts that do not are remembered."""
@@ -110,8 +112,11 @@ class Compiler:
             self._loop_variables = outer
             self._depth -= 1
 
+    def _code(self, node: ast.Expression) -> Code:
+        return _RULES[type(node)](self, node)
+
     def _parts(self, nodes: Sequence[ast.Expression]) -> tuple[list[Run], int]:
-        return self.together([self.compile(node) for node in nodes])
+        return self.together([self._code(node) for node in nodes])
 
     def _literal(self, node: ast.Literal) -> Code:
         return fixed(NULL if node.value is None else node.value)
@@ -119,10 +124,10 @@ class Compiler:
     def _json_string(self, node: ast.JsonString) -> Code:
         from berm.hcl.json_syntax import template_of
 
-        return fixed(normalized(node.value)) if self._plain_json else self.compile(template_of(node))
+        return fixed(normalized(node.value)) if self._plain_json else self._code(template_of(node))
 
     def _inner(self, node: ast.Parenthesized | ast.Interpolation) -> Code:
-        return self.compile(node.inner)
+        return self._code(node.inner)
 
     def _traversal(self, node: ast.Expression) -> Code:
         steps: list[ast.GetAttr | ast.Index] = []
@@ -132,7 +137,7 @@ class Compiler:
             root = root.target
         steps.reverse()
         if type(root) is not ast.Variable:
-            return self._steps(self.compile(root), steps)
+            return self._steps(self._code(root), steps)
         code, used = self._name(root, steps)
         mention: Mention = [(steps[used - 1] if used else root, code[0])]
         self._mentions.append(mention)
@@ -159,23 +164,23 @@ class Compiler:
             if isinstance(step, ast.GetAttr):
                 code = access.attribute_step(code[0], step), code[1]
             else:
-                (target, key), flags = self.together([code, self.compile(step.key)], 0)
+                (target, key), flags = self.together([code, self._code(step.key)], 0)
                 code = access.index_step(target, key, step), flags
         return code
 
     def _splat(self, node: ast.Splat) -> Code:
-        target = self.compile(node.target)
+        target = self._code(node.target)
         with self.loop("*") as (slots, own):
-            (source, each), flags = self.with_loop(target, [self.compile(node.each)], own)
+            (source, each), flags = self.with_loop(target, [self._code(node.each)], own)
         return access.splat(source, each, slots[0], node), flags
 
     def _splat_item(self, node: ast.SplatItem) -> Code:
         return _bound(*self._loop_variables["*"])
 
     def _for(self, node: ast.For) -> Code:
-        collection = self.compile(node.collection)
+        collection = self._code(node.collection)
         with self.loop(node.key_name, node.value_name) as (slots, own):
-            inner = [self.compile(part) if part else fixed(None) for part in (node.key, node.value, node.condition)]
+            inner = [self._code(part) if part else fixed(None) for part in (node.key, node.value, node.condition)]
         (source, key, value, condition), flags = self.with_loop(collection, inner, own)
         parts = key if node.key else None, value, condition if node.condition else None
         return constructors.for_expression(node, (slots[0], slots[1]), source, *parts), flags
@@ -225,21 +230,21 @@ class Compiler:
 
     def _tuple(self, node: ast.TupleConstructor) -> Code:
         items, flags = self._parts(node.items)
-        return _folded(constructors.tuple_constructor(node, items), flags)
+        return _folded(constructors.tuple_constructor(items), flags)
 
     def _object(self, node: ast.ObjectConstructor) -> Code:
         computed = [key for key, _ in node.items if not _is_text(key)]
         runs, flags = self._parts([value for _, value in node.items] + computed)
         key_runs = iter(runs[len(node.items) :])
         keys = [(key, key.value if _is_text(key) else next(key_runs)) for key, _ in node.items]  # type: ignore[attr-defined]
-        return _folded(constructors.object_constructor(node, keys, runs[: len(node.items)]), flags)
+        return _folded(constructors.object_constructor(keys, runs[: len(node.items)]), flags)
 
     def _template(self, node: ast.Template) -> Code:
         parts, flags = self._parts(node.parts)
         return constructors.template(node.parts, parts), flags
 
     def _template_for(self, node: ast.TemplateFor) -> Code:
-        loop, flags = self.compile(node.loop)
+        loop, flags = self._code(node.loop)
         return constructors.template_for(node, loop), flags
 
 
@@ -334,9 +339,10 @@ def make_host(directory: str, applying: bool = False, plan_timestamp: str | None
             if reference.key not in variables:
                 missing = f'vars map does not contain key "{reference.key}", referenced at {reference.node.span}'
                 raise BadValue(missing + did_you_mean(reference.key, variables).replace(" D", ". D"))
+        checked_size(named := Object(variables))
         depth += 1
         try:
-            return compiled.evaluate(Frame(Object(variables), host, {}, {}))
+            return compiled.evaluate(Frame(named, host, {}, {}))
         finally:
             depth -= 1
 

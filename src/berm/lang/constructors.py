@@ -11,7 +11,6 @@ from berm.lang.frames import (
     Frame,
     Problem,
     Run,
-    bounded,
     count_rounds,
     failure,
     item_of,
@@ -26,10 +25,10 @@ from berm.values.refinements import unknown_string
 from berm.values.types import BOOL, DYNAMIC, PRIMITIVE_KINDS, STRING, Null, Unknown
 
 
-def tuple_constructor(node: Node, items: Sequence[Run]) -> Run:
+def tuple_constructor(items: Sequence[Run]) -> Run:
     def run(frame: Frame) -> Value:
         problems: list[Problem] = []
-        result = bounded(Tuple(run_all(items, frame, problems)), node)
+        result = Tuple(run_all(items, frame, problems))
         if problems:
             raise Failure(problems, result)
         return result
@@ -37,7 +36,7 @@ def tuple_constructor(node: Node, items: Sequence[Run]) -> Run:
     return run
 
 
-def object_constructor(node: Node, keys: Sequence[tuple[Node, Run | str]], values: Sequence[Run]) -> Run:
+def object_constructor(keys: Sequence[tuple[Node, Run | str]], values: Sequence[Run]) -> Run:
     """A key is a string where it was written as one."""
     names = [key for _, key in keys if isinstance(key, str)]
     all_written = len(names) == len(keys)
@@ -46,20 +45,19 @@ def object_constructor(node: Node, keys: Sequence[tuple[Node, Run | str]], value
         problems: list[Problem] = []
         items = run_all(values, frame, problems)
         result = Object(zip(names, items, strict=True)) if all_written else with_computed_keys(items, frame)
-        bounded(result, node)
         if problems:
             raise Failure(problems, result)
         return result
 
     def with_computed_keys(items: list[Value], frame: Frame) -> Value:
         result, marks, known = Object(), 0, True
-        for (key_node, key), item in zip(keys, items, strict=True):
+        for (node, key), item in zip(keys, items, strict=True):
             try:
                 name, key_marks = unmark(key if isinstance(key, str) else key(frame))
             except Failure as failed:
                 raise Failure(failed.problems) from None
             marks |= key_marks
-            name = required(name, STRING, key_node, "Incorrect key type", "an object key")
+            name = required(name, STRING, node, "Incorrect key type", "an object key")
             known = known and type(name) is str
             result[name] = item
         return mark(result, marks) if known else ANY_UNKNOWN
@@ -93,7 +91,6 @@ def for_expression(
         problems: list[Problem] = []
         try:
             result = loop(frame, problems)
-            checked_size(result)
         except Failure as failed:
             raise Failure(problems or failed.problems) from None
         except LimitExceeded as cause:
@@ -117,6 +114,7 @@ def for_expression(
             return ANY_UNKNOWN if source.type is DYNAMIC else mark(ANY_UNKNOWN, marks | tried_condition(frame))
         if not source:
             tried_condition(frame)
+        checked_size(source)  # Its elements get a name, by which they can be used twice.
         count_rounds(len(source), frame, node)
         bound, known, size = frame.bound, True, 0
         result: Value = Tuple() if key is None else Object()

@@ -58,13 +58,18 @@ def past_limit(node: Node, cause: LimitExceeded | str) -> Failure:
     return failure(node, LIMIT_EXCEEDED, f"This cannot be computed: {cause}. Split the work, or make it smaller.")
 
 
-def bounded(value: Value, node: Node) -> Value:
-    """The value that `node` has built, unless it is too large."""
-    try:
-        checked_size(value)
-    except LimitExceeded as cause:
-        raise past_limit(node, cause) from None
-    return value
+def bounded(run: Run, node: Node) -> Run:
+    """Refuses a result that is too large. A value can double only by way of a name, so its parts need no check."""
+
+    def checked(frame: Frame) -> Value:
+        value = run(frame)
+        try:
+            checked_size(value)
+        except LimitExceeded as cause:
+            raise past_limit(node, cause) from None
+        return value
+
+    return checked
 
 
 def count_rounds(count: int, frame: Frame, node: Node) -> None:

@@ -46,7 +46,7 @@ MARKS = SENSITIVE | EPHEMERAL
 UNKNOWN = 4
 
 WORTH_REMEMBERING = 32
-"""From this length on, a container keeps the last copy that was made of it in another form."""
+"""From this length on, a container keeps the copies that are made of it in other forms."""
 
 NULL = DYNAMIC.null
 ANY_UNKNOWN = DYNAMIC.unknown

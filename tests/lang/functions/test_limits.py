@@ -25,6 +25,8 @@ ALIASES = "a0: &a0 [x, x]\\n" + "".join(f"a{n}: &a{n} [*a{n - 1}, *a{n - 1}]\\n"
         ('jsondecode(replace(format("%50000s", ""), " ", "["))', "nested too deeply"),
         ('jsondecode("${replace(format("%900s", ""), " ", "[")}${replace(format("%900s", ""), " ", "]")}")', "nested"),
         ('jsondecode("1e999999")', "digits"),
+        (f"flatten([for a in [1] : {'[for a in [[a, a]] : ' * 30}jsonencode(a){']' * 31})", "25,000,000 parts"),
+        (f"jsonencode({'setproduct([' * 4}1{'], range(100))' * 4})", "25,000,000 parts"),
         ('jsondecode("1e4467440737095516199")', "exponent"),
         ('jsondecode("\\ufeff{}")', "byte order mark"),
         ('csvdecode("\\ufeffname\\na")[0].name', r'Did you mean "\\ufeffname"'),
@@ -34,6 +36,7 @@ ALIASES = "a0: &a0 [x, x]\\n" + "".join(f"a{n}: &a{n} [*a{n - 1}, *a{n - 1}]\\n"
         ('split("", format("%999999s%999999s", "", ""))', "1,000,000 elements"),
         ('parseint(format("1%09999d", 0), 10)', "digits"),
         ('fileset(".", replace(format("%30s", ""), " ", "{a,b}"))', "alternatives"),
+        ('fileset(".", replace(format("%99999s", ""), " ", "["))', "pattern is longer"),
         ('file("a\\u0000")', "null character"),
         ('cidrsubnet("10.0.0.0/16", 2, -1)', "does not accommodate"),
         ('cidrsubnet("10.0.0.0/16", -1, 0)', "insufficient address space"),
@@ -77,6 +80,12 @@ def test_a_template_that_renders_itself_twice_ends(tmp_path, monkeypatch):
     (tmp_path / "a").write_text('${templatefile("a", {})}' * 2)
     with pytest.raises(BermError, match="64 levels"):
         evaluate('templatefile("a", {})', tmp_path)
+
+
+def test_a_template_cannot_double_its_variables_without_end(tmp_path):
+    (tmp_path / "a").write_text('${templatefile("a", { a = [a, a] })}')
+    with pytest.raises(BermError, match="25,000,000 parts"):
+        evaluate('templatefile("a", { a = 1 })', tmp_path)
 
 
 def test_a_chain_past_the_recursion_limit_of_a_host_program_has_a_place(request):

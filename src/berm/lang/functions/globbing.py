@@ -12,12 +12,15 @@ from unicodedata import normalize
 from berm.lang.functions.signature import ArgumentError
 from berm.values.limits import LimitExceeded
 
+MAX_PATTERN_LENGTH = 10_000
 MAX_ALTERNATIVES = 10_000
 _TOKEN = r"(?s)\\.|\[[!^]?+(?:\\.|[^\]\\])+\]|."
 
 
 def matching_files(directory: str, pattern: str) -> Iterator[str]:
     """Paths of regular files, relative to the directory."""
+    if len(pattern) > MAX_PATTERN_LENGTH:
+        raise LimitExceeded(f"the pattern is longer than {MAX_PATTERN_LENGTH:,} characters")
     alternatives = list(islice(_alternatives(re.findall(_TOKEN, pattern)), MAX_ALTERNATIVES + 1))
     if len(alternatives) > MAX_ALTERNATIVES:
         raise LimitExceeded(f"the pattern has more than {MAX_ALTERNATIVES:,} alternatives")

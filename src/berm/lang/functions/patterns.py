@@ -11,7 +11,7 @@ from unicodedata import normalize
 
 from berm.lang.functions.signature import ArgumentError, Catalogue
 from berm.values.core import BadValue, List, Object, Tuple, Value
-from berm.values.limits import MAX_ELEMENTS, check_length
+from berm.values.limits import MAX_ELEMENTS, check_count, check_length
 from berm.values.types import DYNAMIC, STRING, Type, Unknown, list_of, object_of, tuple_of
 
 FUNCTIONS = Catalogue()
@@ -94,8 +94,10 @@ def regex(source: str, text: str) -> Value:
 @FUNCTIONS.define(lambda *arguments: list_of(_match_type(*arguments)), pattern=STRING, string=STRING)
 def regexall(source: str, text: str) -> List:
     pattern = _compile(source, 0)
-    matches = islice(pattern.matches(text.encode()), MAX_ELEMENTS + 1)  # One too many is refused like any result.
-    return List(map(pattern.result, matches), pattern.result_type())
+    matches = islice(pattern.matches(text.encode()), MAX_ELEMENTS + 1)
+    result = List(map(pattern.result, matches), pattern.result_type())
+    check_count(len(result))
+    return result
 
 
 @FUNCTIONS.define(STRING, str_=STRING, substr=STRING, replace=STRING)

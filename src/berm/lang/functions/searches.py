@@ -5,7 +5,7 @@ from __future__ import annotations
 from berm.lang.functions.graphemes import graphemes
 from berm.lang.functions.signature import ArgumentError, Catalogue, takes, whole_number
 from berm.values.convert import convert
-from berm.values.core import BadValue, List, Set, Tuple, Value, traits, type_of
+from berm.values.core import WORTH_REMEMBERING, BadValue, List, Set, Tuple, Value, traits, type_of
 from berm.values.equality import equals, identity_key
 from berm.values.marks import mark, unmark
 from berm.values.sets import has_known_length
@@ -64,6 +64,8 @@ def element(items: Value, index: Value) -> Value:
 
 def _position(items: Value, wanted: Value) -> int | None:
     """Of the first element that is certain to equal `wanted`, which is wholly known."""
+    if type(wanted) is str and len(items) < WORTH_REMEMBERING:
+        return items.index(wanted) if wanted in items else None
     if items.cached_positions is None:
         items.cached_positions = {_search_key(items[at]): at for at in reversed(range(len(items)))}
     return items.cached_positions.get(_search_key(wanted))

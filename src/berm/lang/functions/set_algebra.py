@@ -9,7 +9,7 @@ from berm.lang.functions.signature import ArgumentError, Catalogue, takes, unmar
 from berm.values.convert import convert
 from berm.values.core import BadValue, List, Set, Tuple, Value, type_of
 from berm.values.equality import identity_key
-from berm.values.limits import MAX_SIZE, check_count, too_large
+from berm.values.limits import MAX_SIZE, check_count, checked_size, too_large
 from berm.values.marks import mark
 from berm.values.sets import has_known_length, make_set
 from berm.values.types import DYNAMIC, SEQUENCE_KINDS, Type, Unknown, collection_of, set_of, tuple_of
@@ -80,7 +80,7 @@ def setproduct(*given: Value) -> Value:
     if any(type(each) is Unknown or (type(each) is Set and not has_known_length(each)) for each in factors):
         return mark(_unknown_product(result, factors), marks)
     check_count(count := prod(map(len, factors)))
-    if count * len(factors) > MAX_SIZE:
+    if count and sum(checked_size(factor) * count // len(factor) for factor in factors) > MAX_SIZE:
         raise too_large()
     columns = [[convert(item, part) for item in factor] for factor, part in zip(factors, row.elements, strict=True)]
     rows = [Tuple(each) for each in product(*columns)]

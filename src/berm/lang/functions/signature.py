@@ -16,7 +16,7 @@ from msgspec.structs import replace
 from berm.diagnostics import BermError, Diagnostic, SourceFile
 from berm.values.convert import convert
 from berm.values.core import ANY_UNKNOWN, MARKS, UNKNOWN, BadValue, Marked, Value, traits
-from berm.values.limits import LIMIT_EXCEEDED, LimitExceeded, checked_size, too_deep
+from berm.values.limits import LIMIT_EXCEEDED, MAX_STRING_LENGTH, LimitExceeded, check_length, too_deep
 from berm.values.marks import bare, mark, unmark
 from berm.values.refinements import bounds, refined
 from berm.values.types import BOOL, DYNAMIC, NUMBER, STRING, Null, Type, Unknown
@@ -90,14 +90,15 @@ class Function(Struct, frozen=True):
                     break
             else:
                 result = self.body(host, *arguments) if self.hosted else self.body(*arguments)
-            checked_size(result)
         except (BadValue, BermError) as failure:
             raise _reported(failure, parameters, arguments) from None
         except RecursionError:
             raise too_deep() from None
         except MemoryError:
             raise LimitExceeded("there is not enough memory") from None
-        return self._finished(result) if type(result) is not str or not result.isascii() else result
+        if type(result) is str and result.isascii() and len(result) <= MAX_STRING_LENGTH:
+            return result
+        return self._finished(result)
 
     def _parameters_for(self, count: int) -> tuple[Parameter, ...]:
         expected = len(self.parameters)
@@ -140,6 +141,7 @@ class Function(Struct, frozen=True):
     def _finished(self, result: Value) -> Value:
         kind = type(result)
         if kind is str:
+            check_length(len(result))
             return normalize("NFC", result)
         if kind is Marked:
             return Marked(self._finished(result.value), result.marks)

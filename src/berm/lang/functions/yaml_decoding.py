@@ -15,7 +15,7 @@ from berm.lang.functions.encodings import from_base64
 from berm.lang.functions.signature import Catalogue
 from berm.values.convert import convert
 from berm.values.core import NULL, BadValue, Object, Tuple, Value
-from berm.values.limits import MAX_DEPTH, MAX_SIZE, LimitExceeded, too_deep, too_large
+from berm.values.limits import MAX_DEPTH, MAX_SIZE, LimitExceeded, checked_size, too_deep, too_large
 from berm.values.numbers import parse_number
 from berm.values.types import DYNAMIC, STRING
 
@@ -154,7 +154,8 @@ def _timestamp(text: str) -> str | None:
 @FUNCTIONS.define(DYNAMIC, nullable=True, src=STRING)
 def yamldecode(text: str) -> Value:
     try:
-        return _Reader(yaml.parse(text, Loader=yaml.CSafeLoader)).document()
+        checked_size(value := _Reader(yaml.parse(text, Loader=yaml.CSafeLoader)).document())
+        return value
     except yaml.MarkedYAMLError as cause:
         place = f"on line {cause.problem_mark.line + 1}: " if cause.problem_mark else ""
         raise BadValue(f"{place}{cause.problem}") from None
