@@ -1,5 +1,6 @@
 """When a rollback happens, and how far back it goes, with resources that need no server."""
 
+import json
 import re
 
 from tools.rollback_corpus.failure import failing_last
@@ -153,3 +154,13 @@ def test_a_long_chain_keeps_its_dependencies_through_the_history(stack):
     stack.apply(chain(2))
     assert set(stack.roll_back().values()) == {"restored"}
     assert stack.berm.state()["resources"] == before
+
+
+def test_the_history_of_another_state_is_not_rolled_back(stack, tmp_path):
+    stack.apply(note("first"))
+    stack.berm.destroy()
+    other = stack.berm.state() | {"lineage": "another"}
+    stack.berm("state", "push", "-force", "-", input=json.dumps(other))
+    assert stack.roll_back(status=1) == {}
+    assert "has since been deleted or replaced" in stack.output
+    assert not (tmp_path / "note.txt").exists()

@@ -209,3 +209,19 @@ def test_every_file_is_private(berm):
     holding = leaks(generated_secrets(berm.outputs())[1:], files(berm.directory))
     assert len(set(holding)) >= 4  # State, backup, saved plan and history.
     assert {os.stat(name).st_mode & 0o777 for name in holding} == {0o600}
+
+
+def test_a_lookup_does_not_put_someone_elses_secret_in_the_history(berm, moto):
+    moto.client("ssm").put_parameter(Name="theirs", Value="their secret", Type="SecureString")
+    berm.write("""
+        resource "terraform_data" "held" { input = "known" }
+        resource "aws_ssm_parameter" "over" {
+          name      = "theirs"
+          type      = "String"
+          value     = terraform_data.held.input
+          overwrite = true
+        }""")
+    berm.init()
+    berm.apply("-target=terraform_data.held")
+    assert "aws_ssm_parameter.over.value exists already" in berm.apply(status=1).stderr
+    assert moto.client("ssm").get_parameter(Name="theirs", WithDecryption=True)["Parameter"]["Value"] == "their secret"

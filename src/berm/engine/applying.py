@@ -42,7 +42,7 @@ from berm.values.equality import same
 from berm.values.marks import bare, marked_paths
 from berm.values.paths import show_path
 
-_CHANGED_SINCE = "A file or another input has changed since the plan was made. Plan again."
+_CHANGED_SINCE = "A file, or a value that it refers to, is no longer what it was in the plan. Plan again."
 
 
 def new_deposed_key() -> str:
@@ -231,7 +231,7 @@ class Applying(Walk):
         except BermError:
             effect.failed = True
             effect.planned = planned_object(call)
-            self.operations.end(address, failed=True)
+            effect.seconds = self.operations.end(address, failed=True)
             raise
         effect.seconds = self.operations.end(address, display_id(value))
         self.counts.changed += bool(before)

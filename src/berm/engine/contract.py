@@ -83,7 +83,7 @@ def departures(planned: Value, actual: Value, path: Path = ()) -> Iterator[BadVa
 
 
 def _set_fits(planned: Set, actual: Set) -> bool:
-    if same(planned, actual):
+    if same(planned, actual) or not (planned or actual):
         return True
     if len(actual) > len(planned):
         return False

@@ -156,7 +156,7 @@ class Engine:
     async def plan_rollback(
         self, state: State, store: Store, variables: Mapping[str, Value], run_id: str | None, delete_kept: bool = False
     ) -> RollbackPlan:
-        run = run_to_undo(store, run_id)
+        run = run_to_undo(store, run_id, state.lineage)
         if run.status == "unfinished":
             fill_in_unfinished(run, state)
         state = with_moves(run, state)

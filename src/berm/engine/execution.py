@@ -59,6 +59,7 @@ class Execution:
         run = earlier or Run(
             id=recording.id,
             started=now(),
+            lineage=recording.state.lineage,
             kind="destroy" if plan.options.mode == "destroy" else "apply",
             counts=Counts(),
             outputs_before=encode_outputs(plan.base.outputs),
@@ -67,11 +68,12 @@ class Execution:
         run.effects += effects.values()
         run.moves += _moves(plan)
         run.reads = reads_of(self._program, run.effects)
-        recorded, undone = bool(run.effects or run.moves), None
+        recorded, undone = False, None
         try:
             with problems.collecting():
-                if recorded:
+                if run.effects or run.moves:
                     await self._save(run)
+                    recorded = True
                 steps = sum(1 + (each.action in REPLACEMENTS) for each in plan.changes if each.action != "no-op")
                 self._context.listener(ApplyStarted(steps + len(plan.invocations)))
                 _forget(effects.values(), run.counts, operations)

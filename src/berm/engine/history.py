@@ -48,7 +48,7 @@ def newest_first(store: Store) -> Iterator[Run]:
     return (load_run(store, run_id) for run_id in reversed(store.history_ids()))
 
 
-def run_to_undo(store: Store, run_id: str | None) -> Run:
+def run_to_undo(store: Store, run_id: str | None, lineage: str) -> Run:
     """By default the last apply that has not been rolled back, so that asking again goes further back."""
     if run_id is None:
         run = next(
@@ -60,6 +60,11 @@ def run_to_undo(store: Store, run_id: str | None) -> Run:
         run = load_run(store, run_id)
     if run.kind == "rollback":
         raise error("Cannot roll back a rollback", "Apply the configuration again instead.")
+    if run.lineage != lineage:
+        detail = (
+            f"The apply {run.id} changed a state that has since been deleted or replaced. Restore that state first."
+        )
+        raise error("Cannot roll back this apply", detail)
     if run.status == "rolled back":
         raise error("Already rolled back", f"The apply {run.id} has been rolled back.")
     if run.status == "unfinished" and store.history_ids()[-1] != run.id:

@@ -60,6 +60,8 @@ class Run(Struct, kw_only=True):
 
     id: str
     started: str
+    lineage: str = ""
+    """Of the state that it changed."""
     kind: Literal["apply", "destroy", "rollback"]
     status: Literal["unfinished", "succeeded", "failed", "interrupted", "rolled back", "partly rolled back"] = (
         "unfinished"
