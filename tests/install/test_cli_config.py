@@ -110,3 +110,9 @@ def test_token_comes_from_variable_then_file_then_helper(project):
     assert (project.home / "store").read_text() == '{"token":"new"}'
     assert credentials.forget("c.com")
     assert (project.home / "forget").exists()
+
+
+def test_a_comment_does_not_swallow_lines_that_end_with_a_lone_cr(project):
+    (project.home / ".terraformrc").write_bytes(b'# mine\rplugin_cache_dir = "cache"\r')
+    with pytest.raises(BermError, match="lone CR"):
+        project.config  # noqa: B018

@@ -16,6 +16,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
 from importlib import import_module
+from io import FileIO
 from pathlib import Path, PurePosixPath
 from typing import IO, Any
 
@@ -70,7 +71,7 @@ def unpack(archive: Path, extension: str, destination: Path, max_bytes: int = 0)
         for entry in entries:
             path = destination / entry.name
             # Going back for a hard link's content would mean decompressing from the start.
-            content = partial((destination / entry.copy_of).open, "rb") if entry.copy_of else entry.content
+            content = partial(FileIO, destination / entry.copy_of) if entry.copy_of else entry.content
             if entry.target:
                 links[path] = entry.target
             elif content is None:

@@ -12,7 +12,7 @@ from typing import Any, Literal, TypeVar
 from msgspec import Struct
 
 from berm.diagnostics import BermError, Diagnostic, Diagnostics, warning
-from berm.install.files import read_source
+from berm.install.files import read_source, with_line_feeds
 from berm.install.hosts import PUBLIC_REGISTRIES, normalize_host, twin
 from berm.install.settings_syntax import Section, invalid_settings, parse_settings
 from berm.model.address_parsing import parse_provider_source
@@ -109,7 +109,7 @@ def load_cli_config(environment: Mapping[str, str]) -> CliConfig:
     for path in paths:
         with problems.collecting():
             if source := read_source(path):
-                _Reader(config, path).read(parse_settings(source))
+                _Reader(config, path).read(parse_settings(with_line_feeds(source)))
     problems.raise_errors()
     _apply_environment(config, environment)
     return config

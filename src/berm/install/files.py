@@ -40,6 +40,13 @@ def read_source(path: Path, name: str = "") -> SourceFile | None:
     return SourceFile.decode(name or str(path), content)
 
 
+def with_line_feeds(source: SourceFile) -> SourceFile:
+    """Where lines end with a lone CR, an opening comment would swallow every setting after it."""
+    if "\r" in source.text.replace("\r\n", ""):
+        raise error("Invalid line endings", f"{source.name} ends lines with a lone CR. Save it with LF or CRLF.")
+    return source
+
+
 def write_atomically(path: Path, content: bytes, mode: int = 0o666, durable: bool = True) -> None:
     """Write through a symbolic link, as an editor would."""
     path = Path(os.path.realpath(path))

@@ -13,7 +13,7 @@ from berm.diagnostics import Diagnostics, error
 from berm.hcl import ast, bodies, static
 from berm.hcl.parser import parse_file
 from berm.hcl.quoting import quote
-from berm.install.files import explaining, read_source, write_atomically
+from berm.install.files import explaining, read_source, with_line_feeds, write_atomically
 from berm.install.layout import LOCK_FILE
 from berm.model.address_parsing import parse_provider_source
 from berm.model.addresses import OPENTOFU_REGISTRY, ProviderSource
@@ -39,12 +39,9 @@ def read_locks(root: Path) -> dict[ProviderSource, Lock]:
     source = read_source(root / LOCK_FILE, LOCK_FILE)
     if source is None:
         return {}
-    if "\r" in source.text.replace("\r\n", ""):
-        # The opening comment would swallow the whole file, and with it every selection.
-        raise error("Invalid dependency lock file", f"{LOCK_FILE} ends lines with a lone CR. Save it with LF or CRLF.")
     problems = Diagnostics()
     locks = {}
-    for block in bodies.read(parse_file(source), blocks={"provider": 1}, problems=problems).blocks:
+    for block in bodies.read(parse_file(with_line_feeds(source)), blocks={"provider": 1}, problems=problems).blocks:
         with problems.collecting():
             provider = parse_provider_source(block.labels[0], OPENTOFU_REGISTRY)
             if str(provider) != block.labels[0]:

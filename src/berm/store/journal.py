@@ -5,10 +5,12 @@ from __future__ import annotations
 import time
 from collections.abc import Sequence
 from itertools import groupby
+from sys import intern
 from threading import Lock
 
 import msgspec
 from msgspec import Struct
+from msgspec.structs import force_setattr
 
 from berm.model.state import Intent, Outcome
 from berm.store.backends.protocol import Side
@@ -133,7 +135,17 @@ class Journal:
                 if batch.run != self.run or batch.start > len(self.entries):
                     raise damaged(name)
                 self.base = batch.base
+                _share_dependencies(batch.entries)
                 self.entries[batch.start :] = batch.entries
+
+
+def _share_dependencies(entries: list[Entry]) -> None:
+    """As in a state that was read, the objects of a long chain then hold one copy of each name."""
+    for entry in entries:
+        objects = [stored for _, stored in entry.outcome.writes] if entry.outcome else []
+        for stored in (entry.intent.before, entry.intent.planned) if entry.intent else objects:
+            if stored and stored.dependencies:
+                force_setattr(stored, "dependencies", tuple(map(intern, stored.dependencies)))
 
 
 def _get_all(side: Side, names: Sequence[str]) -> list[bytes | None]:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 from io import BytesIO
+from sys import intern
 from typing import Annotated, Any, Literal
 
 import msgspec
@@ -110,21 +111,16 @@ class _AnyDocument(_Document, kw_only=True, forbid_unknown_fields=False):
     resources: list[_AnyResource] | None = None  # type: ignore[assignment]
 
 
-class _Dependencies(dict[str, str]):
+class _Dependencies:
     """Keeps one copy of each name. They are transitive, so a chain of 5,000 resources has 12 million."""
 
-    _decode = msgspec.json.Decoder(tuple[str, ...] | None).decode
-
     def __init__(self) -> None:
+        self._decoder = msgspec.json.Decoder(tuple[str, ...] | None)
         self._last: tuple[Raw, tuple[str, ...]] = (_ABSENT, ())
-
-    def __missing__(self, name: str) -> str:
-        self[name] = name
-        return name
 
     def read(self, text: Raw) -> tuple[str, ...]:
         if text and text != self._last[0]:
-            self._last = (text, tuple(map(self.__getitem__, self._decode(text) or ())))
+            self._last = (text, tuple(map(intern, self._decoder.decode(text) or ())))
         return self._last[1] if text else ()
 
 

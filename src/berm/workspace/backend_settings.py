@@ -21,6 +21,7 @@ from msgspec import Struct
 from berm.diagnostics import Diagnostics, SourceFile, error
 from berm.hcl.ast import Body, Expression
 from berm.hcl.parser import parse_expression
+from berm.install.files import with_line_feeds
 from berm.lang.compiler import constant
 from berm.sources.terraform.files import Files, parse
 from berm.store.files import read_file, reporting, write_file
@@ -76,7 +77,8 @@ def with_overrides(block: BackendSettings, overrides: Sequence[str], directory: 
     for override in filter(None, overrides):
         name, equals, text = override.partition("=")
         if not equals:
-            config |= _plain_body(parse(Files(directory.root).read(override)), directory.evaluate_early, problems)
+            source = with_line_feeds(Files(directory.root).read(override))
+            config |= _plain_body(parse(source), directory.evaluate_early, problems)
         elif text.lstrip().startswith(("{", "[")) and name.strip() not in ("credentials", "password"):
             expression = parse_expression(SourceFile(f"<-backend-config {name}>", text))
             config[name.strip()] = _plain(constant(expression))

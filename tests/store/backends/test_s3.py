@@ -194,7 +194,7 @@ def test_keys_and_roles_in_the_settings_need_no_botocore(s3):
 def test_a_profile_gives_keys_and_endpoints(s3, front):
     config = f"\ufeff[profile a b]\r\nservices = own\r\n[services own]\r\ns3 =\r\n  endpoint_url = {front.url}\r\n"
     (s3.folder / "config").write_text(config)
-    (s3.folder / "keys").write_text("[a b]\naws_access_key_id = own-id\naws_secret_access_key = 100%\n")
+    (s3.folder / "keys").write_text("[a b]\naws_access_key_id = 'own-id' # mine\naws_secret_access_key = 100%\n")
     files = {"AWS_CONFIG_FILE": "config", "AWS_SHARED_CREDENTIALS_FILE": "keys", "AWS_ENDPOINT_URL": ""}
     s3.store(env=files, profile="a b").read()
     assert "Credential=own-id/" in front.requests[-1].headers["Authorization"]

@@ -33,7 +33,6 @@ class Prepared(Exception):
 def session():
     session = botocore.session.Session()
     session.set_config_variable("config_file", "/dev/null")
-    session.set_config_variable("s3", {"us_east_1_regional_endpoint": "regional"})
     session.set_credentials("id", "secret")
     return session
 
@@ -47,7 +46,8 @@ def theirs(session, service, region, endpoint=None, bucket="", **options):
             request.headers["Authorization"].decode(),
         )
 
-    config = Config(ignore_configured_endpoint_urls=True, **options)
+    s3 = {"us_east_1_regional_endpoint": "regional"} | options.pop("s3", {})
+    config = Config(ignore_configured_endpoint_urls=True, s3=s3, **options)
     client = session.create_client(service, region, endpoint_url=endpoint, config=config)
     client.meta.events.register("before-send", stop)
     operation, arguments = CALLS[service]

@@ -222,7 +222,7 @@ class TestKeys:
 @pytest.mark.parametrize(
     ("block", "message"),
     [
-        (declare("openbao", "a", ""), 'no "openbao" key provider'),
+        (declare("unheard", "a", ""), 'no "unheard" key provider'),
         ('method "external" "a" {}', 'no "external" method'),
         (passphrase("a", SECRET), '"passphrase" of key_provider.pbkdf2.a is not valid'),
         (declare("pbkdf2", "a", ""), 'either "passphrase" or "chain"'),

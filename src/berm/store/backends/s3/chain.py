@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Mapping
+from typing import Any
 
 from berm.net.proxies import proxy_for
 from berm.store.backends.faults import failed, needing_extra
@@ -37,17 +38,20 @@ class Chain:
         for name, value in variables.items():
             if value:
                 session.set_config_variable(name, value)
-        proxy = proxy_for(sts_url, environment)
-        proxies = {"http": proxy, "https": proxy} if proxy else {}
-        session.set_default_client_config(Config(proxies=proxies, connect_timeout=15))
         create_client = session.create_client
 
-        def with_endpoint(service: str, **arguments: object) -> object:
-            own = {"endpoint_url": sts_url} if service == "sts" else {}
-            return create_client(service, **arguments | own | ({"verify": False} if settings.insecure else {}))
+        def with_settings(service_name: str, **arguments: Any) -> Any:
+            if service_name == "sts":
+                arguments["endpoint_url"] = sts_url
+            if settings.insecure:
+                arguments["verify"] = False
+            url = arguments.get("endpoint_url") or f"https://{service_name}.{settings.region}.amazonaws.com"
+            proxy = proxy_for(url, environment)
+            own = Config(proxies={"http": proxy, "https": proxy} if proxy else {}, connect_timeout=15)
+            return create_client(service_name, **arguments | {"config": own.merge(arguments.get("config") or own)})
 
         # The chain makes its own clients, and offers no other way to give them the backend's settings.
-        session.create_client = with_endpoint
+        session.create_client = with_settings
 
     def __call__(self) -> Keys:
         """botocore renews them when they are about to expire."""

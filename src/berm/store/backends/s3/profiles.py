@@ -39,7 +39,7 @@ class Profile:
         """The service's own, from the `services` section that the profile names, or else the profile's."""
         services = self._config.get(f"services {self.values.get('services')}", {})
         pairs = (line.partition("=") for line in services.get(service, "").splitlines())
-        own = {name.strip(): value.strip() for name, _, value in pairs}
+        own = {name.strip(): _unquoted(value.strip()) for name, _, value in pairs}
         return own.get("endpoint_url") or self.values.get("endpoint_url", "")
 
     def is_on(self, name: str) -> bool:
@@ -58,11 +58,19 @@ def _sections(path: Path) -> Sections:
         return {}
     import configparser
 
-    parser = configparser.RawConfigParser(strict=False, default_section="")
+    parser = configparser.RawConfigParser(strict=False, default_section="", inline_comment_prefixes=("#", ";"))
     try:
-        parser.read_string(SourceFile.decode(str(path), content).text)
+        parser.read_file(SourceFile.decode(str(path), content).text.splitlines())
     except configparser.Error as cause:
         # The parser's own message quotes the line, which may hold a key.
         line = getattr(cause, "lineno", None) or getattr(cause, "errors", [("?",)])[0][0]
         raise misconfigured(f'Line {line} of {path} is neither "[profile]" nor "name = value" below one.') from None
-    return {" ".join(name.replace('"', "").split()): dict(parser[name]) for name in parser.sections()}
+    return {
+        " ".join(name.replace('"', "").split()): {key: _unquoted(value) for key, value in parser[name].items()}
+        for name in parser.sections()
+    }
+
+
+def _unquoted(value: str) -> str:
+    """The peers allow quotes around a value, and a comment after it."""
+    return value[1:-1] if len(value) > 1 and value[0] == value[-1] and value[0] in "\"'" else value
