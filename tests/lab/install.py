@@ -25,6 +25,8 @@ GROUPS = {
     "kubernetes": ["kubernetes-server 1.34.*", "etcd"],
     "kubernetes-tools": ["kubernetes-helm 4.2.*", "kustomize 5.8.*", "kubernetes-client 1.34.*"],
     "nodejs": ["nodejs 22.*"],
+    "python-oldest": ["python 3.11.*"],
+    "python-newest": ["python >=3.15"],
     "bicep": ["bicep 0.29.*"],
     "openssh": ["openssh", "nss_wrapper"],
     "helm-and-postgresql-providers": ["terraform-provider-helm", "terraform-provider-postgresql"],
