@@ -47,3 +47,10 @@ def test_mistakes_point_at_their_line(tmp_path, text, expected):
         load(tmp_path, text)
     found = [str(item) for item in caught.value.diagnostics]
     assert [line[: len(start)] for line, start in zip(found, expected, strict=True)] == expected
+
+
+@pytest.mark.parametrize("text", ["a" + ".a" * 501 + " = 1", "#" * 300_000], ids=["dots", "size"])
+def test_an_oversized_file_is_refused(tmp_path, text):
+    (tmp_path / "berm.toml").write_text(text)
+    with pytest.raises(BermError, match="too large"):
+        load_settings(tmp_path, {}, {})

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +15,9 @@ from berm.install.files import read_source
 from berm.model.settings import Settings, TypeSettings
 
 SETTINGS_FILE = "berm.toml"
+_MAX_CHARACTERS = 256 * 1024
+_MAX_DOTS = 500
+_MAX_PROBLEMS = 20
 
 
 def load_settings(root: Path, environment: Mapping[str, str], overrides: Mapping[str, Any]) -> Settings:
@@ -32,6 +36,10 @@ def load_settings(root: Path, environment: Mapping[str, str], overrides: Mapping
 def _parse(source: SourceFile) -> dict[str, Any]:
     import tomllib
 
+    # The parser takes quadratic time over a dotted key.
+    if len(source.text) > _MAX_CHARACTERS or any(line.count(".") > _MAX_DOTS for line in source.text.split("\n")):
+        detail = f"It can have at most {_MAX_CHARACTERS:,} characters, and {_MAX_DOTS} dots on one line."
+        raise error(f"{SETTINGS_FILE} is too large", detail)
     try:
         written = tomllib.loads(source.text)
     except (ValueError, RecursionError) as cause:
@@ -39,20 +47,23 @@ def _parse(source: SourceFile) -> dict[str, Any]:
         line = re.match(r"line (\d+)", place)
         number = int(line[1]) if line else source.position(len(source.text.rstrip()))[0]
         raise error(f"Invalid {SETTINGS_FILE}", f"This is not TOML: {message}.", _line(source, number)) from None
-    types = written.get("types")
-    by_type = types.items() if isinstance(types, dict) else ()
-    problems = [
-        _check(source, (), Settings, name, {} if by_type and name == "types" else written[name]) for name in written
-    ]
-    for type_name, table in by_type:
-        if isinstance(table, dict):
-            problems += [_check(source, ("types", type_name), TypeSettings, *entry) for entry in table.items()]
-        else:
-            detail = f"Write the settings of {type_name} in a table, [types.{type_name}]."
-            problems.append(error("Invalid setting", detail, _find(source, ("types", type_name))))
-    if found := [item for problem in problems if problem for item in problem.diagnostics]:
+    problems = islice(filter(None, _mistakes(source, written)), _MAX_PROBLEMS)
+    if found := [item for problem in problems for item in problem.diagnostics]:
         raise BermError(*found)
     return written
+
+
+def _mistakes(source: SourceFile, written: dict[str, Any]) -> Iterator[BermError | None]:
+    types = written.get("types")
+    by_type = types.items() if isinstance(types, dict) else ()
+    for name, value in written.items():
+        yield _check(source, (), Settings, name, {} if by_type and name == "types" else value)
+    for type_name, table in by_type:
+        if isinstance(table, dict):
+            yield from (_check(source, ("types", type_name), TypeSettings, *entry) for entry in table.items())
+        else:
+            detail = f"Write the settings of {type_name} in a table, [types.{type_name}]."
+            yield error("Invalid setting", detail, _find(source, ("types", type_name)))
 
 
 def _check(source: SourceFile, table: tuple[str, ...], shape: Any, name: str, value: Any) -> BermError | None:
