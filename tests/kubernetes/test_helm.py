@@ -161,7 +161,7 @@ def test_revisions_are_helms_and_helm_can_take_the_release_back(berm, ns, helm):
     berm.plan("-detailed-exitcode", *changed)
     assert helm.json("get", "values", "shop", "--output=json") == {"mode": "b", "image": {"tag": "v2"}}
 
-    berm("rollback", "-auto-approve", status=None)
+    berm("rollback", "-auto-approve")
     assert history(helm, "shop")[1:] == [("superseded", "Upgrade complete"), ("deployed", "Rollback to 1")]
     assert seen()[0] == "1 true false"
     berm.plan("-detailed-exitcode")
@@ -174,6 +174,20 @@ def test_revisions_are_helms_and_helm_can_take_the_release_back(berm, ns, helm):
     assert (seen()[0], ns.get("secrets", "key")) == ("5 false true", None)
     helm("uninstall", "shop")
     assert (ns.names("configmaps"), ns.names("secrets")) == ([], [])
+
+
+def test_a_timestamp_replaces_the_pods_at_an_upgrade_and_only_then(berm, ns):
+    def stamp():
+        return ns.get("deployments", "web")["spec"]["template"]["metadata"]["annotations"]["at"]
+
+    web = deployment(replicas=0)
+    web["spec"]["template"]["metadata"]["annotations"] = {"at": "{{ now | unixEpoch }}"}
+    berm.write(chart(values="mode: a", web=documents(web), a=template("ConfigMap", "a", mode="{{ .Values.mode }}")))
+    berm.apply()
+    first = stamp()
+    berm.plan("-detailed-exitcode")
+    berm.apply("-var=mode=b")
+    assert stamp() > first
 
 
 def test_a_takeover_that_changes_the_release_is_an_upgrade(berm, ns, helm):

@@ -132,6 +132,7 @@ def test_definitions_go_first_and_pets_are_guarded(berm, ns, kube):
     write(berm, rest[1])
     refused = berm.apply(status=1).stderr
     assert f"PersistentVolumeClaim/{home}/data" in refused and f"CustomResourceDefinition/widgets.{group}" in refused
+    assert "Widget/one" in refused
     assert "3 destroyed" in berm.apply("-allow-data-loss").stdout
 
 
@@ -148,6 +149,37 @@ def test_adopts_what_kubectl_applied(berm, ns):
     write(berm, deployment())
     berm.apply()
     assert "args" not in container_of(ns.get("deployments", "web"))
+
+
+@pytest.mark.parametrize("mode", ["--server-side=false", "--server-side"])
+def test_a_takeover_removes_what_the_next_kubectl_apply_would_have(berm, ns, mode):
+    def variables(*names):
+        return [{"name": name, "value": "1"} for name in names]
+
+    write(berm, deployment(container={"env": variables("KEPT", "OLD"), "livenessProbe": {"httpGet": {"port": 1}}}))
+    ns.kubectl("apply", mode, "-f", "app.yaml")
+    ns.kubectl("set", "env", "deployment/web", "BY_HAND=1")
+    write(berm, deployment(container={"env": variables("KEPT"), "livenessProbe": {"tcpSocket": {"port": 1}}}))
+    (change,) = berm.plan_json()["resource_changes"]
+    berm("apply", "saved.plan")
+    live = ns.get("deployments", "web")
+    assert container_of(live)["env"] == variables("KEPT", "BY_HAND")
+    assert change["change"]["after"]["manifest"]["spec"] == live["spec"]
+    berm.plan("-detailed-exitcode")
+
+
+def test_the_default_strategy_can_be_left(berm, ns):
+    for spec in ({}, {"strategy": {"type": "Recreate"}}):
+        write(berm, deployment(replicas=0, **spec))
+        berm.apply()
+    assert ns.get("deployments", "web")["spec"]["strategy"] == {"type": "Recreate"}
+
+
+def test_the_servers_warnings_are_in_the_plan(berm, ns):
+    ns.kubectl("label", "namespace", ns.name, "pod-security.kubernetes.io/warn=restricted")
+    write(berm, deployment())
+    planned = berm.plan()
+    assert 'would violate PodSecurity "restricted:latest"' in planned.stdout + planned.stderr
 
 
 def test_never_deletes_or_overwrites_what_is_not_its_own(berm, ns):

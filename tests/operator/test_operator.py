@@ -123,7 +123,7 @@ def test_a_dependency_feeds_its_dependent_and_outlasts_it(tenant):
     assert re.search(r"app +True +Applied", tenant.kubectl("get", "berm").stdout)
 
     def deleting_namespace():
-        return tenant.kubectl("delete", "namespace", tenant.name, "--dry-run=server", status=None).stderr
+        return tenant.operator.kubectl("delete", "namespace", tenant.name, "--dry-run=server", status=None).stderr
 
     assert "Delete the Stacks and cloud resources first" in eventually(deleting_namespace)
     tenant.kubectl("annotate", "namespace", tenant.name, "berm.dev/abandon=true")

@@ -22,6 +22,7 @@ from berm.providers.kubernetes.previews import (
 from berm.providers.kubernetes.request import Request
 from berm.providers.kubernetes.schema import object_value
 from berm.providers.kubernetes.session import Session, digest
+from berm.providers.kubernetes.succession import APPLIERS, Legacy, without_predecessors
 from berm.values.core import NULL, Path, Value, is_wholly_known
 from berm.values.paths import at
 from berm.values.types import Null
@@ -124,11 +125,11 @@ class ObjectType:
             await self._cluster.require("create", ref)
             with suppress(ApiError):
                 return await preview(
-                    self._cluster, ref, manifest, None, Ref(ref.kind, ref.namespace, "berm-preview")
+                    self._cluster, ref, manifest, None, request.warnings, Ref(ref.kind, ref.namespace, "berm-preview")
                 ), ""
             return manifest, ""
         try:
-            return await preview(self._cluster, ref, manifest, None), ""
+            return await preview(self._cluster, ref, manifest, None, request.warnings), ""
         except ApiError as refusal:
             if lacks_namespace(refusal):
                 return await self._preview_elsewhere(request, ref, manifest), ""
@@ -139,7 +140,9 @@ class ObjectType:
     async def _preview_elsewhere(self, request: Request, ref: Ref, manifest: Json) -> Json:
         self._session.promises.require_namespace(ref.namespace, request.says("has_namespace"))
         try:
-            return await preview(self._cluster, ref, manifest, None, Ref(ref.kind, "default", ref.name))
+            return await preview(
+                self._cluster, ref, manifest, None, request.warnings, Ref(ref.kind, "default", ref.name)
+            )
         except ApiError as refusal:
             if refusal.code in (400, 422) and not await self._is_premature(request, refusal):
                 raise
@@ -191,7 +194,8 @@ class ObjectType:
         if is_known and self._session.remembered(prior.private).digest == digest(manifest, current):
             return current, []
         try:
-            return await preview(self._cluster, ref, manifest, live), []
+            legacy = _legacy(request, prior.value, live) if live else None
+            return await preview(self._cluster, ref, manifest, live, request.warnings, legacy=legacy), []
         except ApiError as refusal:
             fields = immutable_fields(refusal)
             if not fields and not await self._is_premature(request, refusal):
@@ -226,11 +230,13 @@ class ObjectType:
             if (before := await self._existing(ref)) is None:
                 raise error("Object no longer exists", f"{ref.id} was deleted after the plan. Plan again.")
             manifest = request.to_send(ref, before)
+            if legacy := _legacy(request, prior, before):
+                await self._writer.reassign(ref, before, legacy.inherited)
             live = await self._writer.apply(ref, manifest)
         problems: list[Diagnostic] = []
         try:
             if type(prior) is not Null and type(prior["managed_by"]) is str:
-                live = await self._writer.take_over(ref, live)
+                live = await self._writer.reassign(ref, live, without_predecessors)
         except BermError as failure:
             problems += failure.diagnostics
         live, unhealthy = await self._writer.wait(ref, live)
@@ -243,6 +249,12 @@ class ObjectType:
         value = object_value(ref.id, view, keep=config["keep"] is True, unfinished=bool(unhealthy))
         private = memo.encode(uid=live["metadata"]["uid"], digest=digest(manifest, view))
         return Reply(Remote(value, private), problems, authoritative=True)
+
+
+def _legacy(request: Request, prior: Value, live: Json) -> Legacy | None:
+    """After the takeover, a `kubectl apply` is a change by hand, but a `helm upgrade` is a revision of the release."""
+    managers = APPLIERS if type(prior["managed_by"]) is str else ("helm",)
+    return Legacy.of(live, request.manifest, () if request.rendered is None else managers)
 
 
 def _without_prose(schema: object) -> object:

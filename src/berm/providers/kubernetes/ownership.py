@@ -1,7 +1,6 @@
 """Whose field is whose, going by an object's `managedFields`.
 
-A controller's fields are none of Berm's business: they are neither shown nor written. A change made by hand is drift,
-and what kubectl or Helm once applied is Berm's to take over.
+A controller's fields are none of Berm's business: they are neither shown nor written. A change made by hand is drift.
 """
 
 from __future__ import annotations
@@ -15,7 +14,6 @@ from berm.kubernetes.client import Json
 from berm.values.core import Path
 
 MANAGER = "berm"
-_PREDECESSORS = ("helm", "kubectl", "kubectl-client-side-apply", "kubectl-create", "kubectl-last-applied")
 # A client that does not name itself gets the first word of its user agent.
 _HAND_TOOLS = (
     *("kubectl", "helm", "k9s", "dashboard", "headlamp", "node-fetch", "mozilla", "before-first-apply"),
@@ -41,13 +39,6 @@ def previous_manager(live: Json) -> str:
     return next((each["manager"] for each in _entries(live) if each.get("manager")), "nobody")
 
 
-def without_predecessors(live: Json) -> list[Json] | None:
-    """`managedFields` once Berm has taken over, if that differs. A field that they shared could never be removed."""
-    entries = live["metadata"].get("managedFields") or []
-    kept = [each for each in entries if each.get("manager") not in _PREDECESSORS or each.get("subresource")]
-    return None if len(kept) == len(entries) else kept or [{}]
-
-
 def without_foreign(document: Json, live: Json, dropped: list[tuple[Json, Path, Any]] | None = None) -> Json:
     """The document without what only controllers own in `live`. `dropped` gets the entry, path and value of each."""
     entries = _entries(live)
@@ -70,7 +61,7 @@ def _without(value: Any, theirs: Json, shared: list[Json], path: Path, dropped: 
     if not isinstance(value, dict | list):
         return value
     parts: dict[Any, Any] = dict(value) if isinstance(value, dict) else dict(enumerate(value))
-    for field, step, keys in _matches(value, theirs):
+    for field, step, keys in matches(value, theirs):
         inner = _without(parts[step], theirs[field], [s[field] for s in shared if field in s], (*path, step), dropped)
         if inner is _GONE:
             del parts[step]
@@ -81,7 +72,7 @@ def _without(value: Any, theirs: Json, shared: list[Json], path: Path, dropped: 
     return parts if isinstance(value, dict) else list(parts.values())
 
 
-def _matches(value: Any, fields: Json) -> Iterator[tuple[str, str | int, Json]]:
+def matches(value: Any, fields: Json) -> Iterator[tuple[str, str | int, Json]]:
     """Each field of the set that the value has: its name there, its key or index, and what identifies a list's item."""
     for field in fields:
         sort, _, text = field.partition(":")

@@ -5,11 +5,13 @@ from __future__ import annotations
 import re
 from typing import Any
 
-from berm.kubernetes.client import APPLY_PATCH, ApiError, Json
+from berm.diagnostics import Diagnostic, warning
+from berm.kubernetes.client import APPLY_PATCH, MERGE_PATCH, ApiError, Json
 from berm.providers.kubernetes.cluster import Cluster, Ref
 from berm.providers.kubernetes.objects import addressed, counterpart, dig, put, view_of
 from berm.providers.kubernetes.ownership import MANAGER
 from berm.providers.kubernetes.request import unknown_paths
+from berm.providers.kubernetes.succession import Legacy
 from berm.values.core import ANY_UNKNOWN, Path
 from berm.values.types import STRING
 from berm.values.verbatim import as_plain
@@ -26,7 +28,7 @@ _LACKS_ANOTHER = (
 )
 
 
-async def server_side_apply(cluster: Cluster, ref: Ref, manifest: Json, **query: str) -> Json:
+async def server_side_apply(cluster: Cluster, ref: Ref, manifest: Json, **query: Any) -> Json:
     return await cluster.client.request(
         "PATCH", ref.path, manifest, APPLY_PATCH, fieldManager=MANAGER, force="true", fieldValidation="Strict", **query
     )
@@ -48,10 +50,19 @@ def immutable_fields(refusal: ApiError) -> list[Path]:
     return [tuple(each.get("field", "").partition("[")[0].split(".")) for each in refusal.causes]
 
 
-async def preview(cluster: Cluster, ref: Ref, manifest: Json, live: Json | None, stand_in: Ref | None = None) -> Json:
-    """The view of the result. `stand_in` is another place to try a new object in. Raises `ApiError`.
+async def preview(
+    cluster: Cluster,
+    ref: Ref,
+    manifest: Json,
+    live: Json | None,
+    notes: list[Diagnostic],
+    stand_in: Ref | None = None,
+    legacy: Legacy | None = None,
+) -> Json:
+    """The view of the result. `notes` gets the server's warnings. Raises `ApiError`.
 
-    Unknown values are tried with what is live, or else with a made-up text.
+    `stand_in` is another place to try a new object in. Unknown values are tried with what is live, or else with a
+    made-up text.
     """
     unknown, tried = list(unknown_paths(manifest)), manifest
     if unknown:
@@ -60,11 +71,17 @@ async def preview(cluster: Cluster, ref: Ref, manifest: Json, live: Json | None,
             current = dig(live, *counterpart(path, manifest, live)) if live else None
             put(tried, path, "dW5rbm93bgAA" if current is None else current)
     try:
+        said: list[str] = []
+        query: Json = {"dryRun": "All", "fieldManager": MANAGER, "fieldValidation": "Strict"}
         if stand_in:
-            query = {"dryRun": "All", "fieldManager": MANAGER, "fieldValidation": "Strict"}
             result = await cluster.client.request("POST", stand_in.collection, addressed(tried, stand_in), **query)
+        elif legacy and live:
+            await _check_form(cluster, ref, tried)
+            patch = legacy.patch(live, tried)
+            result = await cluster.client.request("PATCH", ref.path, patch, MERGE_PATCH, warnings=said, **query)
         else:
-            result = await server_side_apply(cluster, ref, tried, dryRun="All")
+            result = await server_side_apply(cluster, ref, tried, dryRun="All", warnings=said)
+        notes += [warning("Kubernetes warns about this object", f"{text.rstrip('.')}.") for text in said]
     except ApiError as refusal:
         if not unknown or refusal.code not in (400, 422, 500) or immutable_fields(refusal):
             raise
@@ -77,6 +94,15 @@ async def preview(cluster: Cluster, ref: Ref, manifest: Json, live: Json | None,
             if dig(manifest, *path) is None and dig(live, *path) is None:
                 put(view, path, STRING.unknown if dig(manifest, "spec", "clusterIP") != "None" else dig(view, *path))
     return view
+
+
+async def _check_form(cluster: Cluster, ref: Ref, manifest: Json) -> None:
+    """An apply is stricter than a patch, as about a key that is in a list twice. Its result may well be invalid."""
+    try:
+        await server_side_apply(cluster, ref, manifest, dryRun="All")
+    except ApiError as refusal:
+        if refusal.code != 422:
+            raise
 
 
 def _allocated(service: Json) -> list[Path]:

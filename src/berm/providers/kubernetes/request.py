@@ -43,7 +43,9 @@ class Request(Struct):
             raise error("Invalid manifest", "It needs an apiVersion, a kind and a metadata.name, known before apply.")
         if is_secret(manifest) and isinstance(texts := manifest.get("stringData"), dict):
             del manifest["stringData"]
-            manifest["data"] = (manifest.get("data") or {}) | {key: _encoded(key, text) for key, text in texts.items()}
+            if not isinstance(data := manifest.get("data") or {}, dict):
+                raise error("Invalid manifest", "data must be a mapping.")
+            manifest["data"] = data | {key: _encoded(key, text) for key, text in texts.items()}
         note = dig(rendered, "warning")
         return cls(manifest, rendered, [warning("Incomplete rendering", note)] if type(note) is str and note else [])
 

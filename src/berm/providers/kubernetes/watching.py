@@ -33,7 +33,7 @@ async def until_changed(access: Access, expected: Mapping[Ref, Value]) -> None:
 
 
 async def _watch(client: Client, path: str, objects: Mapping[str, tuple[Ref, Value]]) -> None:
-    only = {"fieldSelector": f"metadata.name={next(iter(objects))}"} if len(objects) == 1 else {}
+    only: Json = {"fieldSelector": f"metadata.name={next(iter(objects))}"} if len(objects) == 1 else {}
     while True:
         listed = await client.list(path, **only)
         found = {item["metadata"]["name"]: item for item in listed["items"]}

@@ -11,7 +11,6 @@ from berm.diagnostics import BermError, Diagnostic, error
 from berm.kubernetes.client import JSON_PATCH, ApiError, Json, Unreachable
 from berm.providers.kubernetes.cluster import Cluster, Kind, Ref
 from berm.providers.kubernetes.health import HEALTHY, Health, causes, health_of
-from berm.providers.kubernetes.ownership import without_predecessors
 from berm.providers.kubernetes.previews import lacks_another_object, server_side_apply
 
 _NOT_UP_YET = r"failed calling webhook|conversion webhook for \S+ \S+ failed"
@@ -71,11 +70,11 @@ class Writer:
                 break
         raise last
 
-    async def take_over(self, ref: Ref, live: Json) -> Json:
-        """Drops the earlier tool's claims. The test keeps this from undoing a claim that was made meanwhile."""
+    async def reassign(self, ref: Ref, live: Json, rewrite: Callable[[Json], list[Json] | None]) -> Json:
+        """Changes who owns which fields. The test keeps this from undoing a claim that was made meanwhile."""
         path = "/metadata/managedFields"
         for _ in _PAUSES:
-            if (entries := without_predecessors(live)) is None:
+            if (entries := rewrite(live)) is None:
                 break
             patch = [
                 {"op": "test", "path": path, "value": live["metadata"]["managedFields"]},

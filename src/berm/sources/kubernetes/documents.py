@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+import base64
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from typing import Any, TypeAlias
 
+import msgspec
 import yaml
 from msgspec import Struct
 
@@ -24,8 +27,10 @@ _WORDS = {
     )
     for spelling in words.split(" ")
 }
-_INTEGER = re.compile(r"[-+]?(0x[0-9a-fA-F]{1,16}|0o?[0-7]{1,22}|0b[01]{1,64}|0|[1-9][0-9]{0,18})")
+_INTEGER = re.compile(r"[-+]?(0x0*[0-9a-f]{1,16}|0o?0*[0-7]{1,22}|0b0*[01]{1,64}|0|[1-9][0-9]{0,18})", re.I)
 _FLOAT = re.compile(r"[-+]?(\.[0-9]+|[0-9]+(\.[0-9]*)?)([eE][-+]?[0-9]+)?")
+_NOT_FINITE = {".nan", ".NaN", ".NAN", *(sign + word for sign in ("", "+", "-") for word in (".inf", ".Inf", ".INF"))}
+_TEXT_MAPS = ("labels", "annotations", "matchLabels", "nodeSelector", "volumeAttributes")
 _TEXT_TAGS = ("!", "tag:yaml.org,2002:str", "tag:yaml.org,2002:timestamp")
 _PLAIN_TAGS = tuple(f"tag:yaml.org,2002:{name}" for name in ("int", "float", "bool", "null", "merge"))
 _HIDDEN_LINE = "(not shown: this line may hold a secret)"
@@ -63,10 +68,9 @@ def named_span(name: str) -> Span:
 def parse(source: SourceFile, *, strict: bool = True) -> list[tuple[Any, int]]:
     """Each document that is not empty, with its first line. Unless `strict`, the last of two equal keys wins."""
     text = source.text
-    if source.name.endswith(".json") and "\\ud" in text.lower():
-        # YAML has no surrogate pairs, and is otherwise a superset of JSON.
-        pair = r"\\\\|\\u([dD][89abAB]\w\w)\\u([dD][c-fC-F]\w\w)"
-        text = re.sub(pair, lambda m: bytes.fromhex(m[1] + m[2]).decode("utf-16-be") if m[1] else m[0], text)
+    if source.name.endswith(".json"):
+        with suppress(ValueError, RecursionError):  # It may still be YAML, whose errors are the clearer.
+            return list(_json_documents(text, strict))
     reader = _Reader(source, getattr(yaml, "CBaseLoader", yaml.BaseLoader)(text), strict)
     try:
         return list(reader.documents())
@@ -75,6 +79,34 @@ def parse(source: SourceFile, *, strict: bool = True) -> list[tuple[Any, int]]:
         raise reader.failure(problem, cause.problem_mark) from None
     except yaml.YAMLError:
         raise reader.failure("it holds a character that YAML does not allow", None) from None
+
+
+def _json_documents(text: str, strict: bool) -> Iterator[tuple[Any, int]]:
+    """YAML has no surrogate pairs, long keys or values that simply follow one another."""
+    import json
+
+    def mapping(pairs: list[tuple[str, Any]]) -> Json:
+        if len(found := dict(pairs)) < len(pairs) and strict:
+            raise ValueError
+        return found
+
+    def check_depth(value: Any, depth: int) -> None:
+        if depth > MAX_DEPTH:
+            raise ValueError
+        for item in value.values() if type(value) is dict else value if type(value) is list else ():
+            check_depth(item, depth + 1)
+
+    decoder = json.JSONDecoder(
+        object_pairs_hook=mapping, parse_float=_plain_scalar, parse_int=_plain_scalar, parse_constant=int
+    )
+    start, end, line = 0, 0, 1
+    while following := re.compile(r"\S").search(text, end):
+        line, start = line + text.count("\n", start, following.start()), following.start()
+        value, end = decoder.raw_decode(text, start)
+        check_depth(value, 0)
+        msgspec.json.encode(value)  # Refuses half a surrogate pair.
+        if value is not None:
+            yield value, line
 
 
 class _Reader:
@@ -133,17 +165,18 @@ class _Reader:
         return value
 
     def _mapping(self, depth: int) -> Json:
-        own: Json = {}
-        merged: Json = {}
+        """For Kubernetes a merge overrides the keys before it, though in YAML's own rules it does not."""
+        found: Json = {}
+        own: set[str] = set()
         while type(event := self._next()) is not yaml.MappingEndEvent:
             is_merge = type(event) is yaml.ScalarEvent and event.value == "<<" and not event.style
             key = _MERGE if is_merge else self._node(event, depth)
             value = self._node(self._next(), depth)
             if key is _MERGE:
-                for part in value if type(value) is list else [value]:
+                for part in reversed(value) if type(value) is list else [value]:
                     if type(part) is not dict:
                         raise self.failure("only mappings can be merged", event.start_mark)
-                    merged = part | merged
+                    found |= part
                 continue
             if type(key) is not str:
                 if key is None or isinstance(key, dict | list):
@@ -151,8 +184,9 @@ class _Reader:
                 key = str(key).lower()
             if self._strict and key in own:
                 raise self.failure(f'the key "{key}" is there twice', event.start_mark)
-            own[key] = value
-        return merged | own if merged else own
+            own.add(key)
+            found[key] = value
+        return found
 
     def _scalar(self, event: Any) -> Any:
         text, tag = event.value, event.tag
@@ -160,15 +194,22 @@ class _Reader:
             self._nodes += len(text) // 100
         if tag in _TEXT_TAGS or (event.style and not tag):
             return text
-        if tag and tag not in _PLAIN_TAGS:
+        if tag == "tag:yaml.org,2002:binary":
+            with suppress(ValueError):
+                return base64.b64decode(text).decode()
+        elif tag and tag not in _PLAIN_TAGS:
             raise self.failure(f"Kubernetes does not know the tag {tag}", event.start_mark)
-        return _plain_scalar(text)
+        elif text in _NOT_FINITE:
+            raise self.failure(f"Kubernetes has no number {text}. If it is text, put it in quotes", event.start_mark)
+        elif type(value := _plain_scalar(text)) is not str or not tag:
+            return value
+        raise self.failure("a value does not fit its tag", event.start_mark)
 
 
 def _plain_scalar(text: str) -> Any:
     if text in _WORDS:
         return _WORDS[text]
-    if text[0] in "+-.0123456789":
+    if text[0] in "+-.0123456789" and not text.startswith("._"):
         digits = text.replace("_", "")
         if _INTEGER.fullmatch(digits):
             return int(digits, 8 if digits.lstrip("+-").startswith("0") and digits.lstrip("+-").isdigit() else 0)
@@ -192,7 +233,7 @@ def as_yaml(document: Json) -> str:
 
 
 def objects_in(value: Any, span: Span) -> Iterator[Document]:
-    """A `List` stands for its items. A null field is one that is not set."""
+    """A `List` stands for its items. A null field is one that is not set, but in a map of texts it is an empty text."""
     if isinstance(value, dict) and str(value.get("kind")).endswith("List") and "items" in value:
         items = value["items"] or []
         for item in items if isinstance(items, list) else [None]:
@@ -202,8 +243,9 @@ def objects_in(value: Any, span: Span) -> Iterator[Document]:
         raise error("Invalid manifest", "This document is not a mapping, so it is no Kubernetes object.", span)
     # A custom object may pass a null on, as Helm values do.
     is_custom = re.match(r"[^/]*\.[^/]*(?<!\.k8s\.io)/", str(value.get("apiVersion")))
+    text_maps = () if is_custom else ("data", "stringData", "binaryData", "parameters")
     manifest = {
-        key: _copied(item, keep_nulls=bool(is_custom) and key != "metadata")
+        key: _copied(item, bool(is_custom) and key != "metadata", key in text_maps)
         for key, item in value.items()
         if item is not None
     }
@@ -225,10 +267,14 @@ def objects_in(value: Any, span: Span) -> Iterator[Document]:
     yield Document(manifest, span)
 
 
-def _copied(value: Any, keep_nulls: bool) -> Any:
+def _copied(value: Any, keep_nulls: bool, holds_texts: bool = False) -> Any:
     """No part of the copy is shared, as those of aliases were."""
     if type(value) is dict:
-        return {key: _copied(item, keep_nulls) for key, item in value.items() if keep_nulls or item is not None}
+        return {
+            key: "" if holds_texts and item is None else _copied(item, keep_nulls, not keep_nulls and key in _TEXT_MAPS)
+            for key, item in value.items()
+            if keep_nulls or holds_texts or item is not None
+        }
     return [_copied(item, keep_nulls) for item in value] if type(value) is list else value
 
 

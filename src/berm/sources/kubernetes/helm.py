@@ -30,6 +30,7 @@ _RANDOM = (
     rb"\b(rand(Alpha|AlphaNum|Ascii|Numeric|Bytes|Int)|uuidv4|shuffle|htpasswd|bcrypt|encryptAES"
     rb"|gen(PrivateKey|CA|SelfSignedCert|SignedCert)\w*)\b"
 )
+_CLOCK = rb"(\{\{-?|\(|:=)\s*now\b|\bnow\s*(\||\)|-?\}\})"
 _REVISION = rb"\b(Revision|IsInstall|IsUpgrade)\b|\.Release\s*(\||-?\}\})"
 _RUNNABLE_HOOK = r"\b(pre|post)-(install|upgrade|delete)\b"
 _NO_LOOKUPS = (
@@ -61,6 +62,7 @@ def load(site: Site) -> Module | None:
     source = Source(
         render=helm.render,
         is_random=bool(re.search(_RANDOM, helm.text)),
+        is_timed=bool(re.search(_CLOCK, helm.text)),
         needs_api_versions=b"APIVersions" in helm.text,
         chart=helm,
         warnings=helm.warnings,

@@ -37,6 +37,8 @@ class Source(Struct, frozen=True, kw_only=True):
     render: Callable[[Json, Target], list[Document]]
     is_random: bool = False
     """It may come out differently each time."""
+    is_timed: bool = False
+    """It may read the clock."""
     needs_api_versions: bool = False
     is_lenient: bool = False
     """Its own tool leaves out the fields that a kind does not have, and its users rely on that."""
@@ -139,7 +141,7 @@ class _Renderer:
         source = self._source
 
         def render(inputs: Value) -> list[Rendered] | None:
-            return render_fully(lambda given: source.render(given, target), inputs, source.is_random)
+            return render_fully(lambda given: source.render(given, target), inputs, source.is_random, source.is_timed)
 
         record = None if type(cluster) is Unknown else as_plain(cluster["record"])
         release = source.chart and Release(source.chart, variables, target.namespace, record and Latest(**record))

@@ -91,6 +91,8 @@ class Release:
         assert found is not None
         if latest and latest.is_helms:
             self._warn_of_leftovers(found, recorded)
+        for each in found if is_upgrade else ():
+            each.generated = [one for one in each.generated if not _restarts_pods(each.document.manifest, one["path"])]
         self._record = self._described(found)
         return found
 
@@ -178,6 +180,11 @@ def _is_recorded(found: list[Rendered], recorded: list[Document], namespace: str
             return False
         others.remove(match)
     return not any(unmatched.values())
+
+
+def _restarts_pods(manifest: Json, path: list[str | int]) -> bool:
+    """A random value, a time or a checksum in that place is there so that an upgrade replaces the pods."""
+    return manifest["kind"] != "Job" and path[:4] == ["spec", "template", "metadata", "annotations"]
 
 
 def _name(manifest: Json) -> str:

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import base64
 import re
+import time
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from typing import Any, TypeAlias
@@ -51,13 +52,15 @@ class _Unpredictable(Exception):
     """Not even which objects there are can be told without the values."""
 
 
-def render_fully(render: Render, variables: Value, is_random: bool) -> list[Rendered] | None:
+def render_fully(render: Render, variables: Value, is_random: bool, is_timed: bool) -> list[Rendered] | None:
     """Manifests hold unknowns where the variables' would show. None if nothing can be said before those are known."""
     is_unknown = traits(variables) & UNKNOWN
     try:
         given = _with_stand_ins(variables, UNKNOWN, 0)
         found = [Rendered(each) for each in _render_quietly(render, given, variables)]
-        if is_random:
+        if is_timed:
+            time.sleep(1 - time.time() % 1)  # A timestamp shows as generated only in another second.
+        if is_random or is_timed:
             _note_generated(found, render(given))
         if traits(variables) & MARKS:
             _note_sensitive(found, render, variables)
@@ -159,6 +162,8 @@ def _note_generated(found: list[Rendered], again: list[Document]) -> None:
             prefix, suffix = (_common_start(texts[0][::step], texts[1][::step]) for step in (1, -1))
             # Two random words can begin or end alike by chance.
             prefix, suffix = (re.sub(r"[\w+/=]+\Z", "", part) for part in (prefix, suffix))
+            if re.search(r"\d\d:\d\d:\d\d", texts[0]):
+                prefix = suffix = ""
             each.generated.append({"path": list(path), "prefix": prefix, "suffix": suffix[::-1]})
 
 
