@@ -4,7 +4,7 @@ import os
 
 import pytest
 
-from berm.fleet.readers import directory
+from berm.fleet.readers import allowance, directory
 from berm.fleet.records import SECRET, unresolved
 from berm.fleet.scanning import scan
 from berm.fleet.search import Query
@@ -131,3 +131,31 @@ def test_extensions_in_upper_case(tmp_path):
     fleet = scan([str(tmp_path)])
     assert [each.name for each in fleet.resources] == ["a", "B", "c"]
     assert [(os.path.basename(gap.file), "ignore it" in gap.reason) for gap in fleet.gaps] == [("MAIN.TF", True)]
+
+
+def doubling(line):
+    return "".join(line.format(new=f"a{number + 1}", old=f"a{number}") for number in range(40))
+
+
+ARM = (
+    '{"$schema": "deploymentTemplate.json", "resources": [{"type": "a/b", "x": "[variables(\'a40\')]"}], "variables": {'
+)
+CDK = "from aws_cdk import aws_s3\naws_s3.Bucket(s, 'a', x=a40)\na0 = 'text'\n"
+DYNAMIC = 'dynamic "x" {\n for_each = range(100)\n content {\n'
+
+
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        ("a.bicep", "resource a 'a/b@1' = {\n x: a40\n}\n" + doubling("var {new} = [{old}, {old}]\n")),
+        ("a.json", ARM + doubling(""" "{new}": ["[variables('{old}')]", "[variables('{old}')]"],""") + '"a0": 1}}'),
+        ("a.py", CDK + doubling("{new} = [{old}, {old}]\n")),
+        ("a.py", CDK + doubling("{new} = f'{{{old}}}{{{old}}}'\n")),
+        ("a.tf", 'resource "a" "b" {\n' + DYNAMIC * 6 + "}\n" * 13),
+    ],
+    ids=["bicep", "arm", "lists", "strings", "dynamic"],
+)
+def test_a_small_file_cannot_expand_without_end(tmp_path, monkeypatch, name, text):
+    monkeypatch.setattr(allowance, "MAX_VALUES", 10_000)
+    write(tmp_path, {name: text})
+    assert [gap.reason for gap in scan([str(tmp_path)]).gaps] == ["It expands to more than 10,000 values"]

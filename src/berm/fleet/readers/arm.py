@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import re
+from collections import defaultdict
 from collections.abc import Iterator
 
+from berm.fleet.readers.allowance import Allowance
 from berm.fleet.readers.trees import Document
 from berm.fleet.records import SECRET, Gap, Plain, Reading, Resource, Steps, Use, leaves, unresolved
 
@@ -20,16 +22,18 @@ def read_deployment(document: Document, reading: Reading) -> None:
     template = _Template(document.data)
     entries = list(_entries(document.data, (), ""))
     addresses = [template.address(at, kind, entry) for at, kind, entry in entries]
+    targets = _Targets(entries)
     for (at, kind, entry), address in zip(entries, addresses, strict=True):
         if kind.lower() == "microsoft.resources/deployments":
             reading.gaps.append(Gap(document.file, document.line(*at), "unfollowed", "A nested deployment"))
         own = {key: value for key, value in entry.items() if key != "resources"}
         uses = [
-            Use(document.line(*at, *path), ".".join(step for step in path if isinstance(step, str)), target, other[1])
+            Use(document.line(*at, *path), attribute, addresses[other], entries[other][1])
             for path, text in leaves(own)
             if type(text) is str and (path[0] == "dependsOn" or text.startswith("["))
-            for other, target in zip(entries, addresses, strict=True)
-            if other[2] is not entry and _names(template.with_variables(text), path[0] == "dependsOn", *other)
+            for attribute in [".".join(step for step in path if isinstance(step, str))]
+            for other in targets.named_in(template.with_variables(text), path[0] == "dependsOn")
+            if entries[other][2] is not entry
         ]
         resource = Resource(
             format="arm",
@@ -55,17 +59,30 @@ def _entries(holder: dict[str, Plain], at: Steps, parent: str) -> Iterator[tuple
             yield from _entries(entry, (*at, "resources", key), kind)
 
 
-def _names(text: str, is_dependency: bool, at: Steps, kind: str, entry: dict[str, Plain]) -> bool:
-    """Whether the expression names the resource: by its symbol, or by its type and the parts of its name."""
-    name = str(entry.get("name"))
-    if is_dependency and text in (at[-1], name):
-        return True
-    if f"reference('{at[-1]}'" in text:
-        return True
-    if not re.search(rf"(?i)'{re.escape(kind)}/?'", text):
-        return False
-    parts = re.findall(r"(?:parameters|variables)\('[^']*'\)", name) if name[:1] == "[" else name.split("/")
-    return all((part if name[:1] == "[" else f"'{part}'") in text for part in parts)
+class _Targets:
+    """Finds the resources that an expression names: by their symbols, or by their types and parts of their names."""
+
+    def __init__(self, entries: list[tuple[Steps, str, dict[str, Plain]]]) -> None:
+        self._by_symbol: dict[str, list[int]] = defaultdict(list)
+        self._by_name: dict[str, list[int]] = defaultdict(list)
+        self._by_type: dict[str, list[tuple[int, list[str]]]] = defaultdict(list)
+        for index, (at, kind, entry) in enumerate(entries):
+            name = str(entry.get("name"))
+            if isinstance(at[-1], str):
+                self._by_symbol[at[-1]].append(index)
+            self._by_name[name].append(index)
+            parts = [f"'{part}'" for part in name.split("/")]
+            if name.startswith("["):
+                parts = [found[0] for found in re.finditer(_NAMED, name)]
+            self._by_type[kind.lower()].append((index, parts))
+
+    def named_in(self, text: str, is_dependency: bool) -> Iterator[int]:
+        for symbol in re.findall(r"reference\('([^']*)'", text):
+            yield from self._by_symbol.get(symbol, ())
+        if is_dependency:
+            yield from (*self._by_symbol.get(text, ()), *self._by_name.get(text, ()))
+        for quoted in {each.lower().removesuffix("/") for each in text.split("'")[1:-1]}:
+            yield from (index for index, parts in self._by_type.get(quoted, ()) if all(map(text.__contains__, parts)))
 
 
 class _Template:
@@ -76,6 +93,7 @@ class _Template:
             if type(data.get(section)) is dict
             for name, value in data[section].items()
         }
+        self._allowance = Allowance()
         self._values: dict[tuple[str, str], Plain] = {}
 
     def address(self, at: Steps, kind: str, entry: dict[str, Plain]) -> str:
@@ -114,4 +132,4 @@ class _Template:
                 self._values[key] = SECRET
             elif type(declared) is dict and "defaultValue" in declared:
                 self._values[key] = self.resolved(declared["defaultValue"])
-        return self._values[key]
+        return self._allowance.spend(self._values[key])

@@ -12,9 +12,10 @@ from collections.abc import Iterator
 from msgspec import Struct
 
 from berm.diagnostics import BermError, SourceFile, Span, error
+from berm.fleet.readers.allowance import Allowance
 from berm.fleet.records import SECRET, Fact, Gap, Plain, Reading, Resource, Use, leaves, unresolved
 
-_TOKEN = re.compile(r"[ \t\r]*+(?:(?://[^\n]*+|/\*.*?\*/)[ \t\r]*+)*+('''.*?'''|\w++|.|\Z)", re.DOTALL)
+_TOKEN = re.compile(r"[ \t\r]*+(?:(?://[^\n]*+|/\*.*?\*/)[ \t\r]*+)*+('''.*?'''|/\*|\w++|.|\Z)", re.DOTALL)
 _STRING_PART = re.compile(r"(?:[^'\\$\n]++|\\.|\$(?!\{))*+")
 _ESCAPE = re.compile(r"\\(?:u\{([0-9a-fA-F]{1,5})\}|(.))")
 _KEYWORDS = {"true": True, "false": False, "null": None}
@@ -73,6 +74,8 @@ class _Parser:
         self.declarations: list[_Declaration] = []
         self._named: dict[str, Plain] = {}
         self._values: dict[str, Plain] = {}
+        self._by_symbol: dict[str, list[_Declaration]] = {}
+        self._allowance = Allowance()
         self._source = source
         self._token = ""
         self._start = self._end = self._last_end = self._names_before = 0
@@ -92,12 +95,12 @@ class _Parser:
             self._values[text] = unresolved(text)
             if text in self._named:
                 self._values[text] = self.resolved(self._named[text])
-        return self._values[text]
+        return self._allowance.spend(self._values[text])
 
     def targets(self, code: _Code, seen: set[str]) -> Iterator[_Declaration]:
         names = {*code.names} - seen
         seen |= names
-        yield from (each for each in self.declarations if each.symbol in names)
+        yield from (each for name in sorted(names) for each in self._by_symbol.get(name, ()))
         for _, inner in leaves([self._named.get(name) for name in sorted(names)]):
             if type(inner) is _Code:
                 yield from self.targets(inner, seen)
@@ -138,6 +141,7 @@ class _Parser:
         self._advance()
         declaration = _Declaration(symbol, kind, start, self._token == "existing")
         self.declarations.append(declaration)
+        self._by_symbol.setdefault(symbol, []).append(declaration)
         self._skip_until("=", "\n", "")
         self._expect("=")
         is_loop = self._token == "["
@@ -228,6 +232,8 @@ class _Parser:
         found = _TOKEN.match(text, self._end)
         assert found
         self._token, (self._start, self._end) = found[1], found.span(1)
+        if self._token == "/*":  # It is never closed.
+            raise self._unexpected()
         if self._token == "'":
             start = self._start
             self._string()

@@ -12,6 +12,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 
 from berm.diagnostics import SourceFile
+from berm.fleet.readers.allowance import Allowance
 from berm.fleet.records import SECRET, Fact, Gap, Plain, Reading, Resource, Use, unresolved
 
 _FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.Lambda)
@@ -68,6 +69,7 @@ class _Program:
         self._scopes: dict[ast.AST, _Scope] = {}
         self._assigned: dict[ast.AST, ast.expr] = {}
         self._values: dict[ast.expr, Plain] = {}
+        self._allowance = Allowance()
         self._visit(tree, _Scope(None, defaultdict(list)))
         self.imports_berm = any(each.startswith(("berm.", "berm_providers")) for each in self._imports.values())
         self.constructs: dict[ast.Call, tuple[str, str]] = {}
@@ -82,9 +84,9 @@ class _Program:
 
     def value(self, node: ast.expr) -> Plain:
         if node not in self._values:
-            self._values[node] = unresolved(ast.unparse(node))
+            self._values[node] = unresolved("itself")
             found = self._evaluated(node)
-            self._values[node] = found[0] if found else self._values[node]
+            self._values[node] = found[0] if found else unresolved(ast.unparse(node))
         return self._values[node]
 
     def targets(self, node: ast.expr, seen: set[ast.expr]) -> Iterator[ast.Call]:
@@ -127,7 +129,7 @@ class _Program:
                     return ({each.arg: self.value(each.value) for each in node.keywords},)
         definitions = self._definitions(node)
         if len(definitions) == 1 and definitions[0] and definitions[0] not in self.constructs:
-            return (self.value(definitions[0]),)
+            return (self._allowance.spend(self.value(definitions[0])),)
         return None
 
     def _definitions(self, node: ast.expr) -> list[ast.expr | None]:

@@ -10,6 +10,7 @@ from functools import cache
 from typing import TypeAlias
 
 from berm.diagnostics import BermError
+from berm.fleet.readers.allowance import Allowance
 from berm.fleet.readers.modules import Declared, StaticModule, is_local
 from berm.hcl import static
 from berm.hcl.ast import Expression, JsonString, Literal
@@ -58,6 +59,7 @@ class Scope:
         self.prefix: str = f"{caller[0].prefix}module.{caller[1].name}{key}." if caller else ""
         self.unkeyed_prefix: str = f"{caller[0].unkeyed_prefix}module.{caller[1].name}." if caller else ""
         self.paths: tuple[str, ...] = (*caller[0].paths, module.path) if caller else (module.path,)
+        self.allowance: Allowance = caller[0].allowance if caller else Allowance()
         self._load = load
         self._values: dict[str, Value] = {}
         self._targets: dict[tuple[str, Path], Targets] = {}

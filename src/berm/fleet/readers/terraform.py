@@ -15,6 +15,8 @@ from berm.values.core import Marked, Value
 from berm.values.types import Null, Unknown
 
 MAX_MODULE_INSTANCES = 2000
+_BLOCK_COST = 5
+"""How many values a block that `dynamic` makes counts as."""
 _NOT_VALUES = frozenset({"count", "for_each", "depends_on", "provider", "providers", "ignore_changes"})
 _GUARDS = ("deletion_protection", "deletion_protection_enabled", "enable_deletion_protection")
 
@@ -114,6 +116,7 @@ def _values(scope: Scope, content: Content, bound: Bound) -> dict[str, Plain]:
             name, iterator = block.labels[0], _iterator(block, inner)
             items = scope.items(inner.attributes["for_each"].expression, bound)
             if items is not None:
+                scope.allowance.spend([None] * _BLOCK_COST * len(items))
                 found = [
                     _values(scope, body, {**bound, f"{iterator}.key": key, f"{iterator}.value": item})
                     for body in _templates(inner)

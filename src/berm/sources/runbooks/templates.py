@@ -4,17 +4,21 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Iterable, Mapping
-from functools import cache, lru_cache
+from functools import cache, lru_cache, wraps
 from typing import Any
 
 from berm.diagnostics import Span, error
-from berm.sources.runbooks.entries import line_span
+from berm.sources.kubernetes.documents import line_of
 
 HIDDEN = "(sensitive value)"
 LATER = "(known when it runs)"
 """What a preview has for a piped result or an output."""
 # KUDO leaves out all but the last, which would let a template send a parameter to any name server.
 _LEFT_OUT = ("env", "expandenv", "base", "dir", "clean", "ext", "isAbs", "getHostByName")
+_MULTIPLYING = (
+    *("repeat", "indent", "nindent", "until", "untilStep", "seq"),
+    *("randAlpha", "randAlphaNum", "randAscii", "randNumeric", "randBytes"),
+)
 _MAX_OUTPUT = 16 << 20
 _MAX_STEPS = 1_000_000
 
@@ -34,7 +38,7 @@ def render(template: str, span: Span, context: Mapping[str, Any], secrets: Itera
     except (gotpl.TemplateError, RecursionError) as cause:
         if compiled and otherwise:
             return otherwise
-        place = line_span(span.source, span.line + (getattr(cause, "line", 1) or 1) - 1)
+        place = line_of(span.source, span.line + (getattr(cause, "line", 1) or 1) - 1)
         message = getattr(cause, "message", None) or re.sub(r"^template:[\d:]+ ", "", str(cause))
         if missing := re.fullmatch(r"missing key or attribute '(.*)'", message):
             raise MissingKey(missing[1], place) from None
@@ -70,7 +74,23 @@ def _compiled(template: str) -> Any:
 def _functions() -> dict[str, Callable[..., object]]:
     from gotpl.funcs.sprig import text_func_map
 
-    return {name: each for name, each in text_func_map().items() if name not in _LEFT_OUT} | {"toYaml": _to_yaml}
+    offered = {name: each for name, each in text_func_map().items() if name not in _LEFT_OUT}
+    return offered | {name: _bounded(offered[name]) for name in _MULTIPLYING} | {"toYaml": _to_yaml}
+
+
+def _bounded(function: Callable[..., object]) -> Callable[..., object]:
+    """gotpl's budget is checked only after a function has made its result."""
+
+    @wraps(function)
+    def checked(*arguments: object) -> object:
+        count = max([abs(each) for each in arguments if isinstance(each, int)], default=0)
+        texts = [each for each in arguments if isinstance(each, str)]
+        copies = len(texts[0]) if function.__name__ == "repeat" else "".join(texts).count("\n")
+        if count > _MAX_STEPS or count * copies > _MAX_OUTPUT:
+            raise ValueError("its result would be too large")
+        return function(*arguments)
+
+    return checked
 
 
 def _to_yaml(value: object) -> str:
