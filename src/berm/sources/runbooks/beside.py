@@ -23,7 +23,7 @@ def add_plans(module: Module, source: SourceFile) -> None:
         raise error("Plans file in a package", f"Move the plans of {source.name} into operator.yaml.", top.span)
     fields = top.fields("apiVersion parameters tasks plans")
     fields["apiVersion"].choice((API_VERSION,))
-    parameters = read_parameters(fields["parameters"])
+    parameters = read_parameters(fields["parameters"], in_package=False)
     _, plans = read_plans(fields["tasks"], fields["plans"], parameters, in_package=False)
     for name, parameter in parameters.items():
         variable = module.variables.get(name)

@@ -6,43 +6,42 @@ import re
 from collections.abc import Collection, Iterator
 from typing import Any
 
-import msgspec
 import yaml
 
 from berm.diagnostics import BermError, Diagnostic, Diagnostics, SourceFile, Span, did_you_mean, error
 from berm.lang.functions.dates import duration_nanoseconds
-from berm.lang.functions.yaml_decoding import yamldecode
+from berm.sources.kubernetes.documents import line_of, parse
 from berm.values.core import BadValue
-from berm.values.json_codec import to_json
 
 MAX_CHARACTERS = 4 << 20
 _TAG = "tag:yaml.org,2002:"
-_TRUE = ("true", "yes", "on")
+_TRUE = ("true", "yes", "y", "on")
 
 
 def plain_data(text: str) -> Any:
-    """Raises `BadValue`."""
-    return msgspec.json.decode(to_json(yamldecode(text)))
+    """As KUDO and Kubernetes read it. Raises `BermError`."""
+    return _only(SourceFile("A value", text))[0]
 
 
-def line_span(source: SourceFile, number: int) -> Span:
-    number = max(min(number, source.position(len(source.text))[0]), 1)
-    start = source.line_start(number)
-    return Span(source, start, start + len(source.line(number)))
+def _only(source: SourceFile) -> tuple[Any, int]:
+    """The one document that is not empty, and its first line."""
+    found = parse(source, strict=False)
+    if len(found) > 1:
+        raise error("Invalid YAML", f"{source.name} must hold one document.", line_of(source, found[1][1]))
+    return found[0] if found else (None, 0)
 
 
 def read_entries(source: SourceFile, problems: Diagnostics, unknown: Diagnostics | None = None) -> Entry:
     """Fields that mean nothing go to `unknown` as warnings, or without that, to `problems` as errors."""
     if len(source.text) > MAX_CHARACTERS:
         raise error("File too large", f"{source.name} is over {MAX_CHARACTERS >> 20} MB, the limit for such a file.")
+    _, line = _only(source)  # Bounds the nesting and the aliases, which composing does not.
     try:
-        yamldecode(source.text)  # Bounds the nesting and the aliases, which composing does not.
-        node = yaml.compose(source.text, yaml.CSafeLoader)
-    except (BadValue, yaml.YAMLError) as cause:
-        line = re.search(r"line (\d+)", str(cause))
-        detail = f"{source.name} cannot be read: {' '.join(str(cause).split())}."
-        raise error("Invalid YAML", detail, line_span(source, int(line[1]) if line else 1)) from None
-    return Entry(node, source.name, line_span(source, 1), problems, unknown)
+        nodes = [each for each in yaml.compose_all(source.text, yaml.CSafeLoader) if each.start_mark.line + 1 == line]
+    except yaml.MarkedYAMLError as cause:
+        span = line_of(source, cause.problem_mark.line + 1 if cause.problem_mark else 1)
+        raise error("Invalid YAML", f"{source.name} cannot be read: {cause.context or cause.problem}.", span) from None
+    return Entry(nodes[-1] if nodes else None, source.name, line_of(source), problems, unknown)
 
 
 class Entry:
@@ -73,10 +72,17 @@ class Entry:
             raise error("Missing value", f"{self._label} is required here.", self.span)
         return self.text()
 
-    def value_text(self) -> str:
-        """As a parameter's value: a list or a mapping is YAML, and a bare truth value has one spelling."""
+    def value_text(self, in_package: bool) -> str:
+        """As a parameter's value: a list or a mapping is YAML, and a bare truth value has one spelling.
+
+        KUDO reads a bare number and prints it again, so in a package `012` is 10, `1e3` is 1000 and `5.70` is 5.7.
+        """
         if isinstance(self._node, yaml.CollectionNode):
-            return yaml.serialize(self._node)
+            return str(yaml.serialize(self._node))
+        is_bare = self and not self._node.style and self.span.source.text[self._node.start_mark.index] != "!"
+        if in_package and is_bare and re.fullmatch(r"[-+.\d][-+.\w]*|[yYnN]", text := self.text()):
+            value = plain_data(f"[{text} ]")[0]
+            return str(value).lower().removesuffix(".0") if type(value) in (bool, int, float) else text
         return str(self.flag()).lower() if self and self._node.tag == f"{_TAG}bool" else self.text()
 
     def data(self) -> Any:
@@ -89,7 +95,7 @@ class Entry:
         return chosen
 
     def flag(self, default: bool = False) -> bool:
-        if self and self.text().lower() not in (*_TRUE, "false", "no", "off"):
+        if self and self.text().lower() not in (*_TRUE, "false", "no", "n", "off"):
             raise self.invalid("be true or false")
         return self.text().lower() in _TRUE if self else default
 
@@ -114,7 +120,8 @@ class Entry:
         for key, node in self._node.value if self else ():
             entry = self._child(node, f'"{key.value}"', key)
             if key.value == "<<":
-                merged |= entry.mapping()
+                for each in reversed(entry.items()) if isinstance(node, yaml.SequenceNode) else (entry,):
+                    merged |= each.mapping()
                 continue
             if key.value in own:
                 self.remark("Duplicate key", f'"{key.value}" is also set at {own[key.value].span}.', entry.span)
@@ -149,5 +156,5 @@ class Entry:
                 yield name, item
 
     def _child(self, node: Any, label: str, at: Any) -> Entry:
-        span = self.span if at is None else line_span(self.span.source, at.start_mark.line + 1)
+        span = self.span if at is None else line_of(self.span.source, at.start_mark.line + 1)
         return Entry(node, label, span, self.problems, self._unknown)

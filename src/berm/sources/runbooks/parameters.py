@@ -12,7 +12,7 @@ from berm.model.declarations import Variable
 from berm.model.runbooks import Parameter, ParameterType, Runbook
 from berm.sources.runbooks.entries import Entry, plain_data, read_entries
 from berm.sources.runbooks.plans import no_such
-from berm.values.core import NULL, BadValue, Value, is_null
+from berm.values.core import NULL, Value, is_null
 from berm.values.json_codec import to_json
 from berm.values.marks import bare
 from berm.values.types import DYNAMIC
@@ -25,7 +25,7 @@ _STRUCTURES = {"array": list, "map": dict}
 _NUMBERS = {"integer": r"[-+]?[0-9]+", "number": r"[-+]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][-+]?[0-9]+)?"}
 
 
-def read_parameters(listed: Entry) -> dict[str, Parameter]:
+def read_parameters(listed: Entry, *, in_package: bool) -> dict[str, Parameter]:
     parameters = {}
     for name, item in listed.named_items("parameter"):
         with listed.problems.collecting():
@@ -35,12 +35,12 @@ def read_parameters(listed: Entry) -> dict[str, Parameter]:
                 span=item.span,
                 type=cast(ParameterType, fields["type"].choice(get_args(ParameterType), "string")),
                 description=fields["description"].text(),
-                default=fields["default"].value_text() if fields["default"] else None,
+                default=fields["default"].value_text(in_package) if fields["default"] else None,
                 required=fields["required"].flag(True),
                 trigger=fields["trigger"].text(),
                 immutable=fields["immutable"].flag(),
                 sensitive=fields["sensitive"].flag(),
-                choices=tuple(each.value_text() for each in fields["enum"].items()),
+                choices=tuple(each.value_text(in_package) for each in fields["enum"].items()),
                 pattern=_pattern(fields["pattern"]),
             )
             if parameter.default and (fault := _fault(parameter, parameter.default)):
@@ -78,7 +78,7 @@ def read_values(text: str, runbook: Runbook, span: Span) -> dict[str, str]:
     for name in entries:
         if name not in runbook.parameters:
             raise error("Unknown parameter", no_such("parameter", name, runbook.parameters), span)
-    return {name: each.value_text() for name, each in entries.items()}
+    return {name: each.value_text(True) for name, each in entries.items()}
 
 
 def resolve(runbook: Runbook, given: Mapping[str, str], *, complete: bool = True) -> dict[str, str]:
@@ -155,7 +155,7 @@ def _fault(parameter: Parameter, value: str) -> str:
     if kind in _STRUCTURES and value.strip():
         try:
             fits = isinstance(plain_data(value), _STRUCTURES[kind] | None)
-        except BadValue:
+        except BermError:
             fits = False
         if not fits:
             return f"be a YAML {'list' if kind == 'array' else 'mapping'}"

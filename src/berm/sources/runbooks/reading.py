@@ -36,7 +36,7 @@ def read_package(directory: str, read: Callable[[str], SourceFile]) -> Runbook:
     declared = read_entries(read_own(PARAMETERS_FILE), problems, remarks).fields("apiVersion groups parameters")
     for each in (fields, declared):
         each["apiVersion"].choice((API_VERSION,), API_VERSION)
-    parameters = read_parameters(declared["parameters"])
+    parameters = read_parameters(declared["parameters"], in_package=True)
     tasks, plans = read_plans(fields["tasks"], fields["plans"], parameters, in_package=True)
     if "deploy" not in fields["plans"].mapping():
         problems.error("No deploy plan", 'A package needs a plan named "deploy".', fields["plans"].span)
