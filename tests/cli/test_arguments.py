@@ -162,3 +162,20 @@ def test_a_crash_report_holds_no_values():
     report = crash_report(caught.value)
     assert "JSONDecodeError" in report and "in raw_decode" in report
     assert "hunter2" not in report and "Expecting" not in report
+
+
+@pytest.mark.parametrize(
+    ("line", "said"),
+    [
+        ("reconcile statu", 'Did you mean "status"?'),
+        ("providers lok -help", 'Did you mean "lock"?'),
+        ("list", '"berm state list" or "berm workspace list"'),
+        ("search .", "A query goes before"),
+        ("test -filter=absent.tftest.hcl", "There is no test file"),
+        ("destroy -auto-approve", "No configuration files"),
+        ("refresh", "No configuration files"),
+    ],
+)
+def test_a_slip_or_the_wrong_directory_is_an_error(berm, line, said):
+    assert said in berm(*line.split(), status=1).stderr
+    assert not (berm.directory / "terraform.tfstate").exists()

@@ -109,4 +109,25 @@ def test_a_plan_is_not_saved_over_a_state(applied):
 def test_a_value_nested_by_a_chain_of_locals(berm):
     chain = "".join(f"l{index + 1} = [local.l{index}]\n" for index in range(4000))
     berm.write(f'locals {{\nl0 = 0\n{chain}}}\noutput "deep" {{ value = local.l4000 }}')
-    assert "Nesting too deep" in refused(berm)
+    assert "nested more than 256 levels" in refused(berm)
+
+
+def test_names_and_arguments_are_utf_8_in_any_locale(berm):
+    berm = berm.at("é")
+    berm.env |= {"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}
+    berm.write({"ü.tf": 'variable "v" {}\noutput "o" { value = var.v }'})
+    berm.apply("-var=v=ñ")
+    assert berm.outputs() == {"o": "ñ"}
+    assert "ü.tf:2" in berm("search", "output").stdout
+
+
+@pytest.mark.parametrize(("folder", "argument"), [("\udcff", "-var=v=a"), ("a", "-var-file=\udcff")])
+def test_bytes_that_are_not_text_are_refused(berm, folder, argument):
+    berm.at(folder).write('variable "v" {}')
+    assert "is not valid UTF-8" in berm.at(folder).apply("-json", argument, status=1).stderr
+
+
+def test_a_json_stream_that_cannot_be_written_is_an_error(berm):
+    berm.write('output "o" { value = 1 }')
+    with open("/dev/full", "w") as full, berm.start("plan", "-json", stdout=full) as process:
+        assert process.wait(60) == 1

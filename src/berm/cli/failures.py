@@ -21,10 +21,15 @@ def report_failure(call: Call, failure: BaseException) -> bool:
     if isinstance(failure, RecursionError):
         detail = "A value is nested thousands of levels deep, as when each of many locals wraps another. Flatten it."
         failure = error("Nesting too deep", detail)
+    if isinstance(failure, UnicodeEncodeError) and failure.reason == "surrogates not allowed":
+        failure = error("Invalid character encoding", "A file's name or an environment variable is not valid UTF-8.")
     if not isinstance(failure, BermError):
         call.terminal.write_error(crash_report(failure))
         return False
-    call.view.diagnostics(failure.diagnostics)
+    try:
+        call.view.diagnostics(failure.diagnostics)
+    except (BermError, UnicodeError):  # The output is what failed, or JSON cannot hold the text.
+        call.terminal.write_error(f"\nError: {failure}\n")
     return True
 
 

@@ -21,12 +21,12 @@ _GLOBAL_OPTIONS = {
 def show_help(terminal: Terminal, name: str, words: Sequence[str], was_asked_for: bool) -> int:
     """`name` is a command, a group, nothing, or a mistake."""
     if name == "help":
-        named = " ".join(words)
+        named = " ".join(word for word in words if not word.startswith("-"))
         return show_help(terminal, named, (), True)
-    if name in table.COMMANDS:
+    members = table.subcommands(name)
+    if name in table.COMMANDS and not (members and words and not words[0].startswith("-")):
         terminal.write(_command_help(name))
         return 0
-    members = table.subcommands(name)
     if not members:
         raise _unknown("", name)
     if operands := [word for word in words if not word.startswith("-")]:
@@ -58,5 +58,6 @@ def _unknown(group: str, word: str) -> Exception:
     program = f"berm {group}".rstrip()
     if reason := table.REFUSED.get(name := f"{group} {word}".lstrip()):
         return usage_error(f'The command "{name}" is not supported', reason)
-    hint = did_you_mean(word, table.subcommands(group))
+    elsewhere = [f'"berm {each}"' for each in table.COMMANDS if each.rpartition(" ")[2] == word]
+    hint = f" Did you mean {' or '.join(elsewhere)}?" if elsewhere else did_you_mean(word, table.subcommands(group))
     return usage_error("Unknown command", f'"{program}" has no command "{word}".{hint} See "{program} -help".')

@@ -27,6 +27,9 @@ _STOP_NOTICES = (
 
 
 def run() -> None:
+    if sys.getfilesystemencoding() != "utf-8" and not sys.flags.utf8_mode:
+        # Names and arguments are UTF-8 in any locale, as in the peers. Python settles that only as it starts.
+        os.execv(sys.executable, [sys.executable, "-X", "utf8", *sys.orig_argv[1:]])
     # Locals can chain hundreds deep. A run keeps most of what it allocates, so frequent collections find nothing.
     sys.setrecursionlimit(10_000)
     gc.set_threshold(200_000, 20, 100)
@@ -44,7 +47,9 @@ def main(words: Sequence[str], environment: Mapping[str, str]) -> int:
     _handle_signals(call)
     try:
         try:
-            return _dispatch(call, list(words))
+            status = _dispatch(call, list(words))
+            call.terminal.write("")  # Progress is written without complaint, so a full disk shows only now.
+            return status
         finally:
             call.close()
     except KeyboardInterrupt:
@@ -69,7 +74,9 @@ def _dispatch(call: Call, words: list[str]) -> int:
     name, words = _find_command(words)
     before_operands = words[: words.index("--")] if "--" in words else words
     wants_help = bool(_HELP & {*leading, *before_operands})
-    if wants_help or name not in table.COMMANDS:
+    # `reconcile statu` is a mistyped command, since no command that has subcommands takes an operand.
+    is_mistyped = bool(words and table.subcommands(name)) and not words[0].startswith("-")
+    if wants_help or is_mistyped or name not in table.COMMANDS:
         from berm.cli.help import show_help
 
         return show_help(call.terminal, name, words, wants_help)
@@ -81,10 +88,19 @@ def _dispatch(call: Call, words: list[str]) -> int:
         start_logging(call.environment, name)
     command = import_module(table.module_name(name))
     words = [*_words_from_environment(call.environment, name), *(leading & {"-no-color"}), *words]
+    if name != "version":
+        _require_text(words)
     call.flags = Arguments((*command.FLAGS, *EVERYWHERE), words, name)
     call.terminal = Terminal(call.environment, call.flags["no-color"])
     call.flags.check_operands(command.OPERANDS)
     return command.run(call)
+
+
+def _require_text(words: Sequence[str]) -> None:
+    """Such bytes could not be written to a state or a report. An argument may be secret, so it is not quoted."""
+    for what, text in (("An argument", "".join(words)), ("The working directory's path", os.getcwd())):
+        if not text.isascii() and any("\ud800" <= each <= "\udfff" for each in text):
+            raise usage_error("Invalid character encoding", f"{what} is not valid UTF-8.")
 
 
 def _take_global_options(call: Call, words: list[str]) -> set[str]:

@@ -15,6 +15,7 @@ from berm.model.addresses import Target
 from berm.model.plans import Plan, PlanOptions, Refresh
 from berm.workspace.approval import Declined
 from berm.workspace.named_files import read_named
+from berm.workspace.workspace import Workspace
 
 Mode = Literal["normal", "destroy", "refresh-only"]
 
@@ -110,6 +111,12 @@ def _addresses(call: Call, flag: str) -> tuple[Target, ...]:
     return tuple(map(parse_target, texts))
 
 
+def require_something(workspace: Workspace, plan: Plan) -> None:
+    """A destroy or a refresh needs no configuration, but with no state either, this is the wrong directory."""
+    if plan.options.mode != "normal" and not plan.base.lineage and not plan.errored:
+        workspace.directory.require_configuration()
+
+
 def plan_and_apply(call: Call, options: PlanOptions) -> int:
     unattended = call.flags["auto-approve"]
     if call.flags["json"] and not unattended:
@@ -120,6 +127,7 @@ def plan_and_apply(call: Call, options: PlanOptions) -> int:
 
     def show(plan: Plan) -> None:
         nonlocal invoked
+        require_something(workspace, plan)
         invoked += len(plan.invocations)
         call.view.plan(plan, workspace)
         if not plan.errored:

@@ -38,8 +38,12 @@ def run_tests(workspace: Workspace, observer: Observer, only: Sequence[str] = ()
     if only:
         wanted = {posixpath.normpath(name) for name in only}
         files = [file for file in files if file.name in wanted]
+        report = warnings.warn if files else warnings.error  # A mistyped filter must not pass.
         for name in sorted(wanted - {file.name for file in files}):
-            warnings.warn("Unknown test file", f"There is no test file {name}. Its path starts at the root module.")
+            report("Unknown test file", f"There is no test file {name}. Its path starts at the root module.")
+        warnings.raise_errors()
+    elif not files:
+        warnings.warn("No test files", "This directory and its test directory have no .tftest.hcl file.")
     results = [FileResult(file.name, [RunResult(run.name) for run in file.runs]) for file in files]
     observer.found(results, warnings)
     runner.run(_Session(workspace, suite, observer).run(files, results))

@@ -27,6 +27,10 @@ def run(call: Call) -> int:
         operands = ["*", *operands]
     if not operands:
         raise usage_error("Missing argument", "QUERY is required. Usage: berm search [options] QUERY [DIR...]")
+    if operands[0].startswith((".", "/", "~")):
+        raise usage_error(
+            "Missing argument", f"A query goes before the directories, as in: berm search '*' {operands[0]}"
+        )
     if flags["state"] and flags["format"]:
         raise usage_error("Conflicting options", "A state has no source format. Leave out -format.")
     query, fleet = query_of(call, operands[0]), read_fleet(call, operands[1:])
