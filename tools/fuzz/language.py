@@ -1,5 +1,6 @@
 """Feeds text to the parsers, the evaluator and the module loader."""
 
+import re
 from contextlib import suppress
 
 from berm import BermError, Workspace
@@ -82,6 +83,13 @@ def module(data, folder):
     name = "main.tf.json" if data.startswith(b"{") else "main.tf"
     with workspace(folder, {name: _without_file_functions(data), "child/main.tf": _VARIABLES}) as opened:
         opened.validate()
+
+
+def plan(data, folder):
+    """With the built-in provider only, and none of the words that lead to a backend or a key service."""
+    data = re.sub(rb"backend|encryption|remote_state", b"x", _without_file_functions(data))
+    with workspace(folder, {"main.tf": data, "child/main.tf": _VARIABLES}) as opened:
+        opened.plan()
 
 
 def test_file(data, folder):

@@ -75,6 +75,12 @@ def state(data, _):
         raise AssertionError("the state that was written cannot be read") from failure
 
 
+def planned_state(data, folder):
+    """Attributes and dependencies are looked at only when a plan needs them."""
+    with workspace(folder, {"main.tf": _CONFIGURATION, _STATE: data.replace(b"remote_state", b"x")}) as opened:
+        opened.plan()
+
+
 def encrypted_seeds():
     return [_CIPHER.seal(each) for each in (*state_seeds(), b'{"version":4}')]
 

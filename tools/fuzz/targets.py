@@ -42,6 +42,11 @@ def _modules():
     ]
 
 
+def _plannable():
+    scenarios = cases("engine/scenarios/*.txt", rb"(?m)^(?:==|--|\$|differs:) .*\n")
+    return [each for each in scenarios + strings("engine", r"\{") if b"terraform_data" in each]
+
+
 def _manifests():
     return strings("kubernetes", "apiVersion.*:") + files("worker.yaml", "ack.yaml", "bucket.yaml")
 
@@ -58,10 +63,12 @@ TARGETS = {
     "fmt": Target(language.fmt, _syntax),
     "tfvars": Target(language.variables, lambda: strings("hcl", r'^a = |^\{"') + strings("sources", r"^\w+ = ")),
     "module": Target(language.module, _modules),
+    "plan": Target(language.plan, _plannable),
     "test-file": Target(language.test_file, lambda: strings("testing", r'run "|mock_provider')),
     "address": Target(documents.address, lambda: strings("model", r"^\S+[./]") + strings("install", r"^\S+/\S+$")),
     "version": Target(documents.version, lambda: strings("model", r"\d\.\d")),
     "state": Target(stored.state, lambda: stored.state_seeds() + strings("store", '"version"')),
+    "planned-state": Target(stored.planned_state, stored.state_seeds),
     "encrypted-state": Target(stored.encrypted, stored.encrypted_seeds),
     "journal": Target(stored.journal, lambda: stored.framed_seeds("journal")),
     "history": Target(stored.history, lambda: stored.framed_seeds("history")),
@@ -73,6 +80,6 @@ TARGETS = {
     "kubernetes": Target(documents.kubernetes, _manifests),
     "cloudformation": Target(documents.cloudformation, _templates),
     "arm": Target(documents.arm, lambda: files("azuredeploy.json")),
-    "bicep": Target(documents.bicep, lambda: files("*.bicep") + strings("", r"(?m)^(param|resource) \w+ [\w']")),
+    "bicep": Target(documents.bicep, lambda: files("*.bicep") + strings("arm", r"(?m)^(param|resource) \w+ [\w']")),
     "fleet-data": Target(documents.fleet_data, lambda: _manifests() + _templates() + files("azuredeploy.json")),
 }
