@@ -63,9 +63,22 @@ def test_passing_it_on_is_fine(tmp_path, use, expected):
     assert run(tmp_path, f"{START}result = {use}") == expected
 
 
-def test_what_a_library_cut_is_noticed(tmp_path):
+@pytest.mark.parametrize(
+    "damage",
+    [
+        "textwrap.wrap(name, 12, break_on_hyphens=False)[0]",
+        "str.lower(name)",
+        "str.replace(name, '_', '-')",
+        "str.split(name, '.')[0]",
+    ],
+)
+def test_what_a_library_damaged_is_noticed(tmp_path, damage):
     with pytest.raises(BermError, match="changed in Python"):
-        run(tmp_path, f"{START}result = textwrap.wrap(name, 12, break_on_hyphens=False)[0]")
+        run(tmp_path, f"{START}result = {damage}")
+
+
+def test_a_pattern_may_have_the_name_of_a_method(tmp_path):
+    assert run(tmp_path, "class Kind:\n  title = 1\nmatch 1:\n  case Kind.title:\n    result = 2") == "2"
 
 
 def test_annotations_and_dataclasses_work(tmp_path):

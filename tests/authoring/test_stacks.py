@@ -191,3 +191,9 @@ def test_objects_are_adopted_and_let_go(berm):
     assert berm.state()["resources"][0]["instances"][0]["attributes"]["id"] == "found"
     berm.write({"stack.py": start + 'stack.removed("terraform_data.a")'})
     assert [each["change"]["actions"] for each in berm.plan_json()["resource_changes"]] == [["forget"]]
+
+
+def test_a_main_guard_does_not_plan_to_delete_everything(berm):
+    guarded = PLAIN.replace("make(stack)", "if __name__ == '__main__':\n    make(stack)")
+    berm.write({"stack.py": guarded, "parts.py": PARTS.format("")})
+    assert "does not run" in berm.plan(status=1).stderr

@@ -11,12 +11,13 @@ from typing import Any, NoReturn
 
 from berm.hcl.quoting import is_identifier, quote
 
-# A reference travels through an f-string as ASCII, so that it survives `json.dumps` too.
-_MARKER, _END = "@berm-ref-", "-berm-end@"
-_EMBEDDED = re.compile(rf"{_MARKER}((?:[0-9a-f]{{2}})+){_END}")
+# A reference travels through an f-string as ASCII, so that it survives `json.dumps` too. It has both
+# cases and each usual separator, so that what turns a text into a name damages it, which is noticed.
+_MARKER, _END = "@Berm_ref-", "-berm.end@"
+_EMBEDDED = re.compile(rf"{_MARKER}((?:[0-9a-f]{{2}})+){re.escape(_END)}")
 # What a library leaves of one by `repr`, cutting, changing case or URL quoting, and at each of Base64's three offsets.
 _MANGLED = re.compile(
-    r"(?i:@berm-r|rm-end@|<berm\.ref |berm.{0,3}ref.{0,3}[0-9a-f]{6})|YmVybS1yZWYt|Jlcm0tcmVmL|iZXJtLXJlZi"
+    r"(?i:@berm_r|rm\.end@|<berm\.ref |berm.{0,3}ref.{0,3}[0-9a-f]{6})|QEJlcm1fcmVmL|BCZXJtX3JlZi|AQmVybV9yZWYt"
 )
 
 

@@ -21,7 +21,8 @@ _CHECK = "__berm_known__"
 _LOOKING_METHODS = {name for name in dir(str) if name[0] != "_"} - {"format", "format_map", "join"}
 _LOOKING_FUNCTIONS = frozenset({"len", "hash", "bytes", "list", "set", "sorted", "reversed"})
 _LOOKING_MODULES = frozenset({"re", "fnmatch", "shlex", "uuid", "os.path", "posixpath", "urllib.parse"})
-_ANNOTATIONS = ("annotation", "returns")
+_LEFT_ALONE = ("annotation", "returns", "pattern")
+"""Libraries read annotations as text, and a pattern cannot hold a call."""
 
 
 def run_guarded(text: str | bytes, path: str, module: ModuleType) -> None:
@@ -59,7 +60,7 @@ def _compiled(text: str | bytes, path: str) -> CodeType:
     for node in pending:
         for name in node._fields:
             child = getattr(node, name, None)
-            if name in _ANNOTATIONS:  # Libraries read these as text.
+            if name in _LEFT_ALONE:
                 continue
             if type(child) is list:
                 pending += [each for each in child if isinstance(each, ast.AST)]
@@ -86,8 +87,8 @@ def _guard(node: Any) -> None:
     elif kind is ast.Call:
         owner, _, name = _dotted(node.func).rpartition(".")
         if owner in _LOOKING_MODULES or (not owner and name in _LOOKING_FUNCTIONS):
-            is_joining = name == "join"
-            node.args = [each if is_joining else _checked(each, f"given to {name}()") for each in node.args]
+            if name != "join" or not owner.endswith("path"):
+                node.args = [_checked(each, f"given to {name}()") for each in node.args]
         elif name == "get" and node.args:
             node.args[0] = _checked(node.args[0], "looked up")
 
