@@ -190,7 +190,7 @@ class Agenda:
     def _dependency(self, task: Dependency, scene: Scene, path: str) -> Outline:
         from berm.runbook.repository import find_dependency
 
-        runbook = find_dependency(self._stage, task, scene.package, self.problems)
+        runbook = find_dependency(self._stage, task, scene.package)
         assert runbook.package
         if runbook.package.name in self._ancestry or len(self._ancestry) > _MAX_DEPENDENCY_DEPTH:
             chain = " -> ".join([*self._ancestry, runbook.package.name])

@@ -174,7 +174,7 @@ def read_folder(folder: Path, root: Path = Path()) -> Runbook:
     return read_package(os.fspath(folder), read)
 
 
-def find_dependency(stage: Stage, task: Dependency, parent: Package, warnings: Diagnostics) -> Runbook:
+def find_dependency(stage: Stage, task: Dependency, parent: Package) -> Runbook:
     host, wanted = stage.host, task.package
     address = host.environment.get(VARIABLE) or stage.context.settings.package_repository
     try:
@@ -182,7 +182,7 @@ def find_dependency(stage: Stage, task: Dependency, parent: Package, warnings: D
             repository = Repository(address, session, host.root, host.cache)
             if is_url(wanted):
                 if not task.digest:
-                    warnings.warn("Dependency without a digest", "Its archive is not checked. Set digest.", task.span)
+                    raise error("Package cannot be verified", "A dependency that is given by its URL needs a digest.")
                 return read_folder(repository.unpacked(wanted, task.digest))
             if not wanted.startswith(("./", "../", "/")):
                 return repository.fetch(wanted, task.version, task.app_version)[1]
