@@ -198,3 +198,12 @@ def test_an_id_cannot_be_worked_out_from_the_configuration(berm):
         return copy("reconcile", "-once", "-approval=manual", status=2).stdout.split()[-1]
 
     assert held(berm.at("a")) != held(berm.at("b"))
+
+
+def test_a_plan_can_be_approved_after_the_key_was_replaced(berm, once):
+    berm.write(value("one"))
+    for passphrase in ("the first long passphrase", "the second long passphrase"):
+        berm.env["BERM_PASSPHRASE"] = passphrase
+        pending = once("-approval=manual", status=2)["pending"]
+    berm("reconcile", "approve", pending["id"])
+    assert once("-approval=manual")["result"] == "applied"

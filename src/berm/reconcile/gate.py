@@ -8,6 +8,7 @@ with random bytes that are protected like the state, and gives no way to test a 
 from __future__ import annotations
 
 import os
+from contextlib import suppress
 from hashlib import scrypt, sha256
 from itertools import takewhile
 from typing import Any, Literal, TypeAlias
@@ -15,6 +16,7 @@ from typing import Any, Literal, TypeAlias
 import msgspec
 from msgspec import Struct
 
+from berm.diagnostics import BermError
 from berm.engine.history import newest_first
 from berm.model.plans import Change, Part, Plan
 from berm.reconcile.drift import name_of
@@ -126,7 +128,10 @@ class Gate:
 
     def _keyed_digest(self, plain: Any) -> str:
         """Slow to compute, since with no state key the random bytes are stored in the clear."""
-        if not (key := self._store.read_note(_KEY_NOTE)):
+        key = None
+        with suppress(BermError):  # The state's key may have been replaced. New bytes only give the plan a new id.
+            key = self._store.read_note(_KEY_NOTE)
+        if not key:
             key = msgspec.json.encode({"version": FORMAT_VERSION, "key": os.urandom(32)})
             self._store.write_note(_KEY_NOTE, key)
         return scrypt(_digest(plain).encode(), salt=key, n=1 << 14, r=8, p=1, dklen=8).hex()
