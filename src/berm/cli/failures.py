@@ -21,6 +21,8 @@ def report_failure(call: Call, failure: BaseException) -> bool:
     if isinstance(failure, RecursionError):
         detail = "A value is nested thousands of levels deep, as when each of many locals wraps another. Flatten it."
         failure = error("Nesting too deep", detail)
+    if isinstance(failure, MemoryError):
+        failure = error("Out of memory", "Any change that was made is in the state or its journal.")
     if isinstance(failure, UnicodeEncodeError) and failure.reason == "surrogates not allowed":
         failure = error("Invalid character encoding", "A file's name or an environment variable is not valid UTF-8.")
     if not isinstance(failure, BermError):

@@ -19,7 +19,7 @@ from berm.model.state import State, StoredObject
 from berm.store.statefile import decode_state, without_bom
 from berm.values.core import BadValue
 
-MAX_STATE_BYTES = 1 << 30
+MAX_STATE_BYTES = 256 << 20
 ENCRYPTED = "It is encrypted"
 _SHORTEST_ID = 8
 """Shorter ids, such as "main" or "0", equal other values by chance."""

@@ -5,32 +5,24 @@ from __future__ import annotations
 import threading
 from collections import deque
 from contextlib import suppress
-from typing import Self, TextIO
+from typing import TextIO
+
+from berm.report.background import Background
 
 _DELAY = 0.05
 
 
-class LineWriter:
+class LineWriter(Background):
     """Inside a `with` block a line appears within `_DELAY` seconds; outside one, at once."""
 
     def __init__(self, stream: TextIO) -> None:
+        super().__init__()
         self._stream = stream
         self._pending: deque[str] = deque()
         self._writing = threading.Lock()
-        self._closing = threading.Event()
-        self._thread: threading.Thread | None = None
-
-    def __enter__(self) -> Self:
-        self._closing.clear()
-        self._thread = threading.Thread(target=self._drain, name="berm-progress", daemon=True)
-        self._thread.start()
-        return self
 
     def __exit__(self, *_: object) -> None:
-        self._closing.set()
-        if self._thread:
-            self._thread.join()
-            self._thread = None
+        super().__exit__()
         self.flush()
 
     def write_line(self, line: str) -> None:
@@ -44,6 +36,6 @@ class LineWriter:
                 self._stream.write("\n".join(lines) + "\n")
                 self._stream.flush()
 
-    def _drain(self) -> None:
+    def _run(self) -> None:
         while not self._closing.wait(_DELAY):
             self.flush()

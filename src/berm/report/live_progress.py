@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-import threading
 import time
 from collections import deque
 from contextlib import suppress
-from typing import TYPE_CHECKING, Self, TextIO
+from typing import TYPE_CHECKING, TextIO
 
 from berm.model.addresses import Address
 from berm.model.events import (
@@ -23,6 +22,7 @@ from berm.model.events import (
     StepWaiting,
 )
 from berm.model.plans import Outline
+from berm.report.background import Background
 from berm.report.outline_text import live_tree
 from berm.report.progress import WORDS, announcement, day_2_line, duration, finished_line, output_lines
 from berm.report.styling import palette, printable
@@ -40,32 +40,19 @@ _TINTS = {"pending": "dim", "running": "cyan", "done": "green", "failed": "red",
 _SPINNER = "⠋⠙⠹⠸⠼⠴⠦⠧⠇⠏"
 
 
-class LiveProgress:
+class LiveProgress(Background):
     """A listener, to be used in a `with` block. An event is only queued: one thread draws, ten times a second."""
 
     def __init__(self, stream: TextIO, color: bool) -> None:
+        super().__init__()
         self._stream = stream
         self._color = color
         self._events: deque[tuple[float, Event]] = deque()
-        self._closing = threading.Event()
-        self._thread: threading.Thread | None = None
         self._running: dict[tuple[Address, str], tuple[float, str]] = {}
         self._done = self._failed = 0
         self._total: int | None = None
         self._outline: Outline | None = None
         self._statuses: dict[str, str] = {}
-
-    def __enter__(self) -> Self:
-        self._began = time.monotonic()
-        self._closing.clear()
-        self._thread = threading.Thread(target=self._run, name="berm-progress", daemon=True)
-        self._thread.start()
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self._closing.set()
-        if self._thread:
-            self._thread.join()
 
     def notify(self, message: str, *, is_last: bool) -> bool:
         """For a signal handler, whose own writing would leave a copy of the panel behind. False if none is drawn."""
@@ -81,6 +68,7 @@ class LiveProgress:
         self._events.append((time.monotonic(), event))
 
     def _run(self) -> None:
+        self._began = time.monotonic()
         with suppress(OSError):  # A terminal that has gone away must not end an apply.
             for _ in range(_QUIET_FRAMES):
                 if self._closing.wait(_FRAME_SECONDS):
