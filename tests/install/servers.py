@@ -2,6 +2,7 @@
 
 import hashlib
 import io
+import json
 import tarfile
 import zipfile
 
@@ -93,6 +94,39 @@ class Site(WebServer):
                     "signing_keys": {"gpg_public_keys": [{"ascii_armor": str(self.key.extract_certificate())}]},
                 }
         return ProviderSource(self.host, "acme", name)
+
+    def publish_provider_to_oci(self, name, *versions):
+        """Its tags come one to a page."""
+        base = f"/v2/acme/{name}"
+
+        def stored(folder, content, media_type, **fields):
+            digest = f"sha256:{sha256(content)}"
+            headers = {"Content-Type": media_type, "Docker-Content-Digest": digest}
+            self.routes[f"{base}/{folder}/{digest}"] = (200, headers, content)
+            return {"mediaType": media_type, "digest": digest, "size": len(content)} | fields
+
+        def manifest(kind, artifact, listed, **fields):
+            head = {"mediaType": f"application/vnd.oci.image.{kind}.v1+json", "artifactType": artifact}
+            content = json.dumps({"schemaVersion": 2} | head | listed).encode()
+            return stored("manifests", content, head["mediaType"], artifactType=artifact, **fields)
+
+        def target(version, platform):
+            layers = [stored("blobs", provider_zip(name, version, platform), "archive/zip")]
+            listed = {"config": stored("blobs", b"{}", "application/vnd.oci.empty.v1+json"), "layers": layers}
+            named = dict(zip(("os", "architecture"), platform.split("_"), strict=True))
+            return manifest("manifest", "application/vnd.opentofu.provider-target", listed, platform=named)
+
+        def page(request):
+            tag, *later = [tag for tag in sorted([*versions, "latest"]) if tag > request.query.get("last", "")]
+            link = {"Link": f'<{base}/tags/list?last={tag}>; rel="next"'} if later else {}
+            return 200, link, json.dumps({"name": name, "tags": [tag]}).encode()
+
+        for version in versions:
+            targets = [target(version, platform) for platform in (OTHER_PLATFORM, PLATFORM)]
+            index = manifest("index", "application/vnd.opentofu.provider", {"manifests": targets})
+            self.routes[f"{base}/manifests/{version}"] = self.routes[f"{base}/manifests/{index['digest']}"]
+        self.routes |= {"/v2/": {}, f"{base}/tags/list": page}
+        return ProviderSource("example.test", "acme", name)
 
     def download_document(self, name, version):
         return self.routes[f"/providers/acme/{name}/{version}/download/{PLATFORM.replace('_', '/')}"]

@@ -3,6 +3,9 @@
 import json
 import shutil
 
+import pytest
+
+from berm.diagnostics import BermError
 from berm.install.lock_file import read_locks
 from berm.install.provider_commands import mirror_providers
 from berm.model.addresses import OPENTOFU_REGISTRY, TERRAFORM_REGISTRY, ProviderSource
@@ -93,3 +96,22 @@ def test_modules(project, peer, site):
     assert {record["Key"]: record for record in json.loads(manifest.read_text())["Modules"]} == theirs
     site.stop()
     peer.plan()
+
+
+@pytest.mark.parametrize("peer", ["tofu"], indirect=True)
+def test_a_provider_from_an_oci_mirror(project, peer, site):
+    source = site.publish_provider_to_oci("tool", "3.0.0", "3.1.0", "4.0.0")
+    mirror = (
+        'provider_installation {\n oci_mirror {\n repository_template = "%s"\n include = ["example.test/*/*"]\n}\n}'
+    )
+    project.configure(mirror % (site.host + "/${namespace}/${type}"))
+    peer.write(requiring(source, CONSTRAINTS))
+    peer.init()
+    theirs = without_header(project.lock_file)
+    start_afresh(project)
+    assert project.install({source: [CONSTRAINTS]}).versions == {source: "3.1.0"}
+    assert without_header(project.lock_file) == theirs
+    start_afresh(project)
+    project.configure(mirror % (site.host + "/acme/${type}"))
+    with pytest.raises(BermError, match="Invalid repository_template"):
+        project.install({source: []})

@@ -76,7 +76,9 @@ class Catalog:
             if method.kind == "filesystem_mirror":
                 yield FilesystemMirror(self._root / method.location)
             elif method.kind == "oci_mirror":
-                raise error("Unsupported installation method", "Berm cannot use an oci_mirror. Use a network_mirror.")
+                from berm.install.oci import OciMirror
+
+                yield OciMirror(self._session, method)
             else:
                 from berm.install.remote_origins import NetworkMirror, Registry
 

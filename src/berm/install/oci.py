@@ -1,178 +1,175 @@
-"""Reads a module package from an OCI registry, checking every digest."""
+"""Modules and providers from an OCI registry, laid out as OpenTofu specifies. Every digest is checked."""
 
 from __future__ import annotations
 
-import binascii
 import hashlib
 import re
-import subprocess
-from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
-from typing import Any
-from urllib.parse import urlencode
 
-import msgspec
 from msgspec import Struct
 
 from berm.diagnostics import error
-from berm.install.cli_config import CliConfig
-from berm.install.files import explaining, read_source
+from berm.install.cli_config import Method
 from berm.install.module_sources import take_parameters
+from berm.install.oci_logins import authorize
+from berm.install.origins import Package, valid_versions
 from berm.install.session import Session
-from berm.install.web import Refused, bearer, invalid_response
-from berm.net.client import basic_authorization
+from berm.install.web import Refused, Reply, invalid_response, resolve, same_origin
+from berm.model.addresses import ProviderSource
+from berm.model.versions import Version
 
-_MANIFEST_TYPE = "application/vnd.oci.image.manifest.v1+json"
-_ARTIFACT_TYPE = "application/vnd.opentofu.modulepkg"
+_MANIFEST = "application/vnd.oci.image.manifest.v1+json"
+_INDEX = "application/vnd.oci.image.index.v1+json"
+_MODULE = "application/vnd.opentofu.modulepkg"
+_PROVIDER = "application/vnd.opentofu.provider"
+_TARGET = "application/vnd.opentofu.provider-target"
 _DIGEST = r"sha256:[0-9a-f]{64}"
+_REPOSITORY = r"([^/?@]+)/([a-z0-9][a-z0-9._/-]*)"
 
 
-class _Layer(Struct, rename="camel"):
+class _Platform(Struct, frozen=True):
+    os: str = ""
+    architecture: str = ""
+
+
+class _Descriptor(Struct, rename="camel"):
     media_type: str
     digest: str
+    artifact_type: str = ""
+    platform: _Platform | None = None
 
 
 class _Manifest(Struct, rename="camel"):
+    """Of an image, which has layers, or an index of those."""
+
     artifact_type: str = ""
-    layers: list[_Layer] = []
+    layers: list[_Descriptor] | None = None
+    manifests: list[_Descriptor] | None = None
 
 
-class _Grant(Struct):
-    token: str = ""
-    access_token: str = ""
+class _Tags(Struct):
+    tags: list[str] | None = None
 
 
-class _Login(Struct):
-    """An `oci_credentials` block, or an entry of a Docker configuration file."""
+class _Repository:
+    def __init__(self, session: Session, host: str, name: str) -> None:
+        self._session = session
+        self._host = host
+        self._name = name
+        self._base = f"https://{host}/v2/{name}"
+        self._authorization = ""
 
-    username: str = ""
-    password: str = ""
-    auth: str = ""
-    access_token: str = ""
-    refresh_token: str = ""
-    identitytoken: str = ""
-    docker_credentials_helper: str = ""
+    def tags(self) -> list[str]:
+        tags: list[str] = []
+        pages = [f"{self._base}/tags/list"]
+        while True:
+            reply = self._get(pages[-1], "application/json")
+            tags += reply.decode(_Tags).tags or ()
+            following = re.search(r'<([^<>]*)>\s*;\s*rel="?next', reply.headers.get("Link", ""))
+            if not following:
+                return tags
+            if (page := resolve(reply.url, following[1])) in pages or not same_origin(page, self._base):
+                raise invalid_response(reply.url, "its next page is an earlier one, or is on another host")
+            pages.append(page)
 
+    def manifest(self, reference: str, media_type: str, artifact_type: str) -> _Manifest:
+        """`reference` is a tag or a digest."""
+        reply = self._get(f"{self._base}/manifests/{reference}", media_type)
+        if ":" in reference:
+            _verify(reference, hashlib.sha256(reply.content).hexdigest())
+        manifest = reply.decode(_Manifest)
+        if manifest.artifact_type != artifact_type:
+            raise invalid_response(reply.url, f"it is not an artifact of type {artifact_type}")
+        return manifest
 
-class _Defaults(Struct):
-    discover_ambient_credentials: bool = True
-    docker_style_config_files: list[str] | None = None
-    docker_credentials_helper: str = ""
+    def only(self, descriptors: list[_Descriptor], wanted: str) -> str:
+        """The digest of the one descriptor."""
+        if len(descriptors) != 1 or not re.fullmatch(_DIGEST, descriptors[0].digest):
+            raise invalid_response(self._base, f"it must list one {wanted}, by its SHA-256")
+        return descriptors[0].digest
 
+    def zip_of(self, reference: str, artifact_type: str) -> str:
+        layers = self.manifest(reference, _MANIFEST, artifact_type).layers or ()
+        return self.only([layer for layer in layers if layer.media_type == "archive/zip"], "archive/zip layer")
 
-class _DockerConfig(Struct, rename="camel"):
-    auths: dict[str, _Login] = {}
-    cred_helpers: dict[str, str] = {}
-    creds_store: str = ""
+    def download(self, digest: str, path: Path, retries: int | None = None) -> str:
+        url = f"{self._base}/blobs/{digest}"
+        _verify(digest, actual := self._session.web.download(url, path, self._name, self._authorization, retries))
+        return actual
 
-
-class _HelperAnswer(Struct, rename="pascal"):
-    username: str
-    secret: str
+    def _get(self, url: str, accept: str) -> Reply:
+        try:
+            return self._session.web.get(url, self._authorization, accept)
+        except Refused as refusal:
+            if refusal.status != 401:
+                raise
+            challenge = refusal.headers.get("WWW-Authenticate", "")
+        self._authorization = authorize(self._session, self._host, self._name, challenge)
+        return self._session.web.get(url, self._authorization, accept)
 
 
 def download_module(url: str, archive: Path, session: Session) -> None:
     address, parameters = take_parameters(url, "tag", "digest")
-    repository = re.fullmatch(r"oci://([^/?@]+)/([a-z0-9][a-z0-9._/-]*)", address)
+    found = re.fullmatch(f"oci://{_REPOSITORY}", address)
     reference = parameters.get("digest") or parameters.get("tag", "latest")
     pattern = _DIGEST if "digest" in parameters else r"\w[\w.-]{0,127}"
-    if repository is None or len(parameters) > 1 or not re.fullmatch(pattern, reference):
+    if found is None or len(parameters) > 1 or not re.fullmatch(pattern, reference):
         raise error("Invalid module source address", "Write oci://HOST/REPOSITORY, with ?tag= or ?digest=sha256:.")
-    host, name = repository.groups()
-    base = f"https://{host}/v2/{name}"
-    authorization = ""
-    try:
-        reply = session.web.get(f"{base}/manifests/{reference}", accept=_MANIFEST_TYPE)
-    except Refused as refusal:
-        if refusal.status != 401:
-            raise
-        authorization = _authorize(session, host, name, refusal.headers.get("WWW-Authenticate", ""))
-        reply = session.web.get(f"{base}/manifests/{reference}", authorization, _MANIFEST_TYPE)
-    if "digest" in parameters:
-        _verify(reference, hashlib.sha256(reply.content).hexdigest())
-    manifest = reply.decode(_Manifest)
-    digests = [layer.digest for layer in manifest.layers if layer.media_type == "archive/zip"]
-    if manifest.artifact_type != _ARTIFACT_TYPE or len(digests) != 1 or not re.fullmatch(_DIGEST, digests[0]):
-        raise invalid_response(
-            reply.url, f"a module is an artifact of type {_ARTIFACT_TYPE} with one archive/zip layer"
+    repository = _Repository(session, *found.groups())
+    repository.download(repository.zip_of(reference, _MODULE), archive)
+
+
+class OciMirror:
+    """A tag is a version, with `_` for `+`. It names an index with a manifest for each platform."""
+
+    def __init__(self, session: Session, method: Method) -> None:
+        self._session = session
+        self._method = method
+        self.name = method.location
+
+    def versions(self, source: ProviderSource) -> list[Version]:
+        try:
+            return list(valid_versions(tag.replace("_", "+") for tag in self._repository(source).tags()))
+        except Refused as refusal:
+            if refusal.status != 404:
+                raise
+            return []
+
+    def package(self, source: ProviderSource, version: Version, platform: str) -> Package | None:
+        repository = self._repository(source)
+        try:
+            index = repository.manifest(str(version).replace("+", "_"), _INDEX, _PROVIDER)
+        except Refused as refusal:
+            if refusal.status != 404:
+                raise
+            return None
+        wanted = (_TARGET, _Platform(*platform.split("_")))
+        targets = [each for each in index.manifests or () if (each.artifact_type, each.platform) == wanted]
+        if not targets:
+            return None
+        digest = repository.zip_of(repository.only(targets, f"manifest for {platform}"), _TARGET)
+        checksums = frozenset([digest.replace("sha256:", "zh:")])
+        return Package(
+            location=partial(repository.download, digest, retries=self._method.retries),
+            expected=checksums,
+            vouched=checksums,
+            authentication="verified checksum",
         )
-    _verify(digests[0], session.web.download(f"{base}/blobs/{digests[0]}", archive, name, authorization))
+
+    def _repository(self, source: ProviderSource) -> _Repository:
+        parts = {"hostname": source.hostname, "namespace": source.namespace, "type": source.type}
+        placeholder = r"\$\{\s*(hostname|namespace|type)\s*\}"
+        # A part that the template leaves out must be fixed, or one provider would be installed as another.
+        included = [["public", *pattern.split("/")][-3:] for pattern in self._method.include or ("*/*/*",)]
+        varying = {name for name, *values in zip(parts, *included, strict=True) if "*" in values or len({*values}) > 1}
+        found = re.fullmatch(_REPOSITORY, re.sub(placeholder, lambda name: parts[name[1]], self.name))
+        if found is None or not varying.issubset(re.findall(placeholder, self.name)):
+            detail = 'Write HOST/NAME, with each of ${hostname}, ${namespace} and ${type} that "include" leaves open.'
+            raise error("Invalid repository_template", detail)
+        return _Repository(self._session, *found.groups())
 
 
 def _verify(digest: str, actual: str) -> None:
     if digest != f"sha256:{actual}":
         raise error("Checksum mismatch", f"The registry sent other content than {digest}. It has been discarded.")
-
-
-def _authorize(session: Session, host: str, name: str, challenge: str) -> str:
-    login = _find_login(session.config, host, name)
-    if login.access_token:
-        return bearer(login.access_token)
-    encoded = login.auth and f"Basic {login.auth}"
-    password = basic_authorization(login.username, login.password) if login.username else encoded
-    fields = dict(re.findall(r'(\w+)="([^"]*)"', challenge))
-    if not challenge.lower().startswith("bearer"):
-        return password
-    if not fields.get("realm", "").startswith("https://"):
-        raise invalid_response(f"https://{host}", "its token service does not use HTTPS")
-    realm, wanted = fields["realm"], {"service": fields.get("service", host), "scope": f"repository:{name}:pull"}
-    if refresh_token := login.refresh_token or login.identitytoken:
-        form = wanted | {"grant_type": "refresh_token", "refresh_token": refresh_token, "client_id": "berm"}
-        grant = session.web.post(realm, form).decode(_Grant)
-    else:
-        grant = session.web.get(f"{realm}{'&' if '?' in realm else '?'}{urlencode(wanted)}", password).decode(_Grant)
-    return bearer(grant.token or grant.access_token)
-
-
-def _find_login(config: CliConfig, host: str, name: str) -> _Login:
-    """The login with the longest matching prefix. Among equals, the CLI configuration's comes first."""
-    try:
-        matching = [(prefix, login) for prefix, login in _logins(config) if f"{host}/{name}/".startswith(prefix)]
-        login = max(matching, key=lambda match: len(match[0]), default=("", _Login()))[1]
-        binascii.a2b_base64(login.auth, strict_mode=True)
-        return _ask_helper(config, login.docker_credentials_helper, host) if login.docker_credentials_helper else login
-    except (msgspec.DecodeError, ValueError, RecursionError):
-        raise error(
-            "Invalid OCI credentials", f"The settings or Docker configuration for {host} are malformed."
-        ) from None
-
-
-def _logins(config: CliConfig) -> Iterator[tuple[str, _Login]]:
-    blocks: dict[str, Any] = dict(config.oci_credentials)
-    defaults = msgspec.convert(blocks.pop("", {}), _Defaults)
-    yield from ((f"{prefix}/", msgspec.convert(block, _Login)) for prefix, block in blocks.items())
-    if defaults.docker_credentials_helper:
-        yield "", _Login(docker_credentials_helper=defaults.docker_credentials_helper)
-    for path in _docker_files(config, defaults):
-        if (source := read_source(path)) and source.text.strip():
-            docker = msgspec.json.decode(source.text, type=_DockerConfig)
-            yield from ((f"{host}/", _Login(docker_credentials_helper=h)) for host, h in docker.cred_helpers.items())
-            for prefix, login in docker.auths.items():
-                if login.auth or login.identitytoken:
-                    # Older entries are URLs, of which only the host counts.
-                    yield f"{prefix.split('/')[2] if '://' in prefix else prefix}/", login
-            if docker.creds_store:
-                yield "", _Login(docker_credentials_helper=docker.creds_store)
-
-
-def _docker_files(config: CliConfig, defaults: _Defaults) -> list[Path]:
-    if not defaults.discover_ambient_credentials:
-        return []
-    if defaults.docker_style_config_files is not None:
-        return list(map(Path, defaults.docker_style_config_files))
-    environment = config.environment
-    bases = [environment.get("XDG_RUNTIME_DIR"), environment.get("XDG_CONFIG_HOME") or config.home / ".config"]
-    docker = Path(environment.get("DOCKER_CONFIG") or config.home / ".docker")
-    return [*[Path(base, "containers/auth.json") for base in bases if base], docker / "config.json"]
-
-
-def _ask_helper(config: CliConfig, helper: str, host: str) -> _Login:
-    with explaining("Credentials helper failed"):
-        command = [f"docker-credential-{helper}", "get"]
-        result = subprocess.run(command, input=host.encode(), capture_output=True, env=config.environment)
-    if result.returncode:
-        return _Login()  # This is how a helper says that it has nothing for the host.
-    answer = msgspec.json.decode(result.stdout, type=_HelperAnswer)
-    return (
-        _Login(refresh_token=answer.secret) if answer.username == "<token>" else _Login(answer.username, answer.secret)
-    )
