@@ -14,11 +14,14 @@ _PREFIX = "history/"
 _NOTES = "notes/"
 
 
-def add(sides: Sides, cipher: Cipher, run_id: str, document: bytes, limit: int) -> None:
+def add(sides: Sides, cipher: Cipher, run_id: str, document: bytes) -> None:
     if not re.fullmatch(r"[a-z0-9-]{1,80}", run_id):
         raise ValueError(f"{run_id!r} cannot be a run id")
-    if limit:
-        sides.writable.put(_PREFIX + run_id, frame(cipher.seal(document)))
+    sides.writable.put(_PREFIX + run_id, frame(cipher.seal(document)))
+
+
+def expire(sides: Sides, limit: int) -> None:
+    """Keep the newest `limit` entries."""
     places = list(sides.named(_PREFIX))
     kept = sorted({name for _, names in places for name in names}, reverse=True)[:limit]
     for side, names in places:

@@ -16,6 +16,7 @@ class Sides:
     def __init__(self, slot: Slot, directory: Path) -> None:
         self._slot = slot
         self._directory = directory
+        self._may_list = False
 
     @cached_property
     def writable(self) -> Side:
@@ -25,7 +26,8 @@ class Sides:
             return side
         if side is not None:
             try:
-                side.names()
+                if not self._may_list:
+                    side.names()
                 side.put(_PROBE, b"Berm checks with this object that it may keep a journal here.\n")
                 try:
                     side.get(_PROBE)
@@ -48,6 +50,7 @@ class Sides:
                 names = [] if place is None else sorted(name for name in place.names() if name.startswith(prefix))
             except SideDenied:
                 continue
+            self._may_list |= place is side
             if place is not None and names:
                 yield place, names
 

@@ -63,6 +63,7 @@ class StateStore:
         self._leftovers: list[Journal] = []
         self._lock_id: str | None = None
         self._is_backed_up = False
+        self._last_added = ""
 
     @property
     def location(self) -> str:
@@ -137,7 +138,9 @@ class StateStore:
 
     def copy_from(self, source: StateStore) -> None:
         """Become a copy of `source`, with its history and notes. It can be repeated if it is cut short."""
-        if self.read().lineage != source.read().lineage:
+        lineage = self.read().lineage
+        # Two places of one name share their folder in `.berm/`, so what is in it may be the source's.
+        if lineage != source.read().lineage and (lineage or self.location != source.location):
             # Rolling back what was done to another state would change objects that this one never had.
             history.clear(self._sides)
         self.push(source.pull(), force=True)
@@ -173,7 +176,11 @@ class StateStore:
 
     def add_history(self, run_id: str, document: bytes) -> None:
         """`run_id` is a `Run.id`, or comes from `journal.new_run_id`. An entry with the same id is replaced."""
-        history.add(self._sides, self._cipher, run_id, document, self._history_limit)
+        if self._history_limit:
+            history.add(self._sides, self._cipher, run_id, document)
+        if run_id != self._last_added:
+            history.expire(self._sides, self._history_limit)
+            self._last_added = run_id
 
     def history_ids(self) -> list[str]:
         """Oldest first."""
@@ -241,7 +248,8 @@ class StateStore:
         draft = self._draft(state, pushed)
         if draft is None and not (journal or self._leftovers or state.doubts):
             return []
-        self.check_lock()
+        if not draft or journal or state.doubts:  # Otherwise only `_commit` writes, and it checks for itself.
+            self.check_lock()
         if draft and journal and journal.entries:
             journal.entries.append(Entry(checkpoint=Checkpoint(len(journal.entries), draft.version)))
             with suppress(BermError):

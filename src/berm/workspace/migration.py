@@ -65,14 +65,15 @@ def _migrate(old: Storage, new: Storage, force: bool) -> dict[str, str]:
     copied = {}
     for name in old.backend.workspaces():
         source = old.store_of(name)
-        if _is_empty(source.read()):
+        if _is_empty(state := source.read()):
             continue
         destination = new.store_of(name)
-        if realpath(source.location) == realpath(destination.location):
+        # One name can stand for two places, as a bucket's does at another endpoint. One place cannot be locked twice.
+        if realpath(source.location) == realpath(destination.location) and _are_alike(state, destination.read()):
             continue
         with old.lock(source, "migration source state"), new.lock(destination, "migration destination state"):
             state, present = source.read(), destination.read()
-            is_there = state.lineage == present.lineage and same_content(state, present)
+            is_there = _are_alike(state, present)
             if not (
                 is_there or force or _approves(old.directory, name, source.location, destination.location, present)
             ):
@@ -84,6 +85,10 @@ def _migrate(old: Storage, new: Storage, force: bool) -> dict[str, str]:
                 source.write(state)  # Takes in any journal, which would otherwise outlive a retired file.
             copied[name] = source.location
     return copied
+
+
+def _are_alike(first: State, second: State) -> bool:
+    return first.lineage == second.lineage and same_content(first, second)
 
 
 def _is_empty(state: State) -> bool:

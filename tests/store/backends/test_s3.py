@@ -272,3 +272,21 @@ def test_a_key_may_hold_any_character(s3):
     apply(s3.store(key=key), steps, finish=False)
     assert list(ids(store_things(s3.store(key=key)))) == ["a", "b", "c"]
     assert keys(s3) == [key]
+
+
+def test_a_state_moves_with_its_history_to_a_bucket_of_the_same_name(s3, berm):
+    class Elsewhere(Front):
+        def answer(self, request):
+            return super().answer(request._replace(path=request.path.replace(name, f"{name}-elsewhere")))
+
+    name = s3.settings["bucket"]
+    s3.server.client("s3").create_bucket(Bucket=f"{name}-elsewhere")
+    resource = 'resource "terraform_data" "a" {}'
+    given, berm = berm, s3.configure(berm, resource)
+    berm.init()
+    berm.apply()
+    history = berm("history").stdout
+    with Elsewhere(s3.server) as elsewhere:
+        for settings in ({"max_retries": 1}, {"endpoint": elsewhere.url}):
+            s3.configure(given, resource, **settings).init("-force-copy")
+            assert (berm("state", "list").stdout, berm("history").stdout) == ("terraform_data.a\n", history)
