@@ -1,104 +1,141 @@
-"""Holds what Berm and the loopback Resource Manager say to each other to Azure's published API specification.
+"""Holds what Berm and the loopback Resource Manager say to each other to Azure's API specification.
 
-    python -m tests.arm.specification deploymentStacks.json deployments.json
+Every test in this folder does so with the SDK's models, which are generated from it. To use its OpenAPI documents as
+well, take them from Azure/azure-rest-api-specs, with specification/common-types in its place, and run:
 
-The files are in Azure/azure-rest-api-specs, under specification/resources, at the versions that
-`berm.providers.arm.service` names. Bodies are checked; a property that the specification lacks is a fault.
+    python -m tests.arm.specification .../deploymentStacks.json .../resources.json
+
+Checked: paths, methods, query parameters, status codes, and in bodies the types, enums, required and unknown
+properties, and that no request sets what is read-only.
 """
 
 import json
 import os
+import re
 import sys
-import tempfile
-from contextlib import suppress
+from functools import cache
 from pathlib import Path
-from threading import Event
+from typing import NamedTuple
 
-from berm.diagnostics import BermError
-from berm.providers.arm.schema import BLOCK, Stack, updated
-from berm.providers.arm.service import Service, sign_in
-from tests.arm.test_stacks import IDENTITY, template
-from tests.lab.certificates import Authority
-from tests.lab.resource_manager import SUBSCRIPTION, ResourceManager
+import pytest
 
+VARIABLE = "AZURE_API_DOCUMENTS"
 KINDS = {"object": dict, "array": list, "string": str, "boolean": bool, "integer": int}
 
 
-def resolved(schema, file):
-    """The schema, and the file that its own references start from."""
-    while "$ref" in schema:
-        name, _, pointer = schema["$ref"].partition("#")
-        file = file.parent / name if name else file
-        schema = json.loads(file.read_bytes())["definitions"][pointer.rpartition("/")[2]]
-    return schema, file
+class Operation(NamedTuple):
+    """Schemas are OpenAPI's, with no `$ref` or `allOf`. A function stands for one that is worked out when needed."""
+
+    method: str
+    path: str
+    parameters: dict
+    body: object
+    replies: dict
+    """By status code, or "default" for errors."""
+
+    def matches(self, request):
+        pattern = re.sub(r"\{(\w+)\}", r"(?P<\1>[^/]+)", self.path)
+        return request.method == self.method and re.fullmatch(pattern, request.path, re.IGNORECASE)
 
 
-def members(schema, file):
-    schema, file = resolved(schema, file)
-    found = {
-        name: (each, file, name in schema.get("required", ())) for name, each in schema.get("properties", {}).items()
-    }
-    for base in schema.get("allOf", ()):
-        found = members(base, file) | found
-    return found
+def faults(operations, request, status, reply):
+    operation = next((each for each in operations if each.matches(request)), None)
+    at = f"{request.method} {request.path}"
+    if operation is None:
+        yield f"{at} is not specified"
+        return
+    for name, value in (operation.matches(request).groupdict() | request.query).items():
+        if name in operation.parameters:
+            yield from _faults(value, operation.parameters[name], f"{at} {name}", True)
+        elif name != "page":  # The server's own link to the next page.
+            yield f"{at} has no parameter {name}"
+    if request.body or operation.body:
+        yield from _faults(json.loads(request.body or "null"), operation.body or {"enum": []}, f"{at} request", True)
+    key = "default" if status >= 400 else str(status)
+    if key not in operation.replies:
+        yield f"{at} cannot answer {status}"
+    elif reply or (operation.replies[key] and status != 202):
+        yield from _faults(reply, operation.replies[key] or {"enum": []}, f"{at} {status}", False)
 
 
-def faults(value, schema, file, at):
-    schema, file = resolved(schema, file)
+def _faults(value, schema, at, is_request):
+    schema = schema() if callable(schema) else schema
     if not isinstance(value, KINDS.get(schema.get("type"), object)) or value not in schema.get("enum", [value]):
         yield f"{at} cannot be {value!r}"
+    elif is_request and schema.get("readOnly"):
+        yield f"{at} is read-only"
+    elif isinstance(value, str):
+        if not re.search(schema.get("pattern", ""), value) or len(value) > schema.get("maxLength", len(value)):
+            yield f"{at} cannot be {value!r}"
     elif isinstance(value, list):
         for item in value:
-            yield from faults(item, schema.get("items", {}), file, f"{at}[]")
+            yield from _faults(item, schema.get("items", {}), f"{at}[]", is_request)
     elif isinstance(value, dict):
-        known = members(schema, file)
-        yield from (f"{at}.{name} is missing" for name, each in known.items() if each[2] and name not in value)
+        known = schema.get("properties", {})
+        yield from (f"{at}.{name} is missing" for name in schema.get("required", ()) if name not in value)
         for name, item in value.items():
-            if name in known:
-                yield from faults(item, *known[name][:2], f"{at}.{name}")
-            elif isinstance(schema.get("additionalProperties"), dict):
-                yield from faults(item, schema["additionalProperties"], file, f"{at}.{name}")
+            if name in known or "additionalProperties" in schema:
+                inner = known[name] if name in known else schema["additionalProperties"]
+                yield from _faults(item, inner, f"{at}.{name}", is_request)
             elif known:
                 yield f"{at}.{name} is not specified"
 
 
-def exchanges(folder):
-    with ResourceManager(Authority(folder)) as azure:
-        os.environ["REQUESTS_CA_BUNDLE"] = azure.env["REQUESTS_CA_BUNDLE"]
-        for stage, place in [("one", "resource_group"), ("bad", "resource_group"), ("one", "location")]:
-            given = {"template": template(a=IDENTITY, b=IDENTITY), "parameters": {"stage": stage}, place: "shop"}
-            stack = Stack(updated(BLOCK.empty, name="s", subscription_id=SUBSCRIPTION, **given))
-            azure.refuses = lambda resource: resource["tags"]["stage"] == "bad"
-            azure.unseen = {"b"}
-            service = Service(stack, sign_in(azure.env), azure.env, Event())
-            service.what_if()
-            with suppress(BermError):
-                service.deploy(service.find())
-            service.operations(service.find()["properties"]["deploymentId"])
-            service.template()
-        service.delete()
-    return azure.exchanges
+@cache
+def documented_operations():
+    """None unless the environment names the documents."""
+    files = [Path(each) for each in os.environ.get(VARIABLE, "").split(os.pathsep) if each]
+    return [
+        _operation(method, path, described, file)
+        for file in files
+        for path, methods in _document(file)["paths"].items()
+        for method, described in methods.items()
+    ] or None
 
 
-def main(stacks, deployments):
-    with tempfile.TemporaryDirectory() as folder:
-        recorded = exchanges(Path(folder))
-    shapes = {
-        "whatIf": (deployments, "DeploymentWhatIf", "WhatIfOperationResult"),
-        "operations": (deployments, "", "DeploymentOperationsListResult"),
-        "exportTemplate": (stacks, "", "DeploymentStackTemplateDefinition"),
-        "s": (stacks, "DeploymentStack", "DeploymentStack"),
-    }
-    found, count = set(), 0
-    for request, status, reply in recorded:
-        file, *names = shapes[request.path.rpartition("/")[2]]
-        for name, body in zip(names, (request.body and json.loads(request.body), status < 400 and reply), strict=True):
-            if body:
-                count += 1
-                found.update(faults(body, {"$ref": f"#/definitions/{name}"}, file, name))
-    print(*sorted(found), f"{count} bodies, {len(found)} faults", sep="\n")
-    return bool(found)
+@cache
+def _document(file):
+    return json.loads(file.read_bytes())
+
+
+def _operation(method, path, described, file):
+    parameters = [_followed(each, file)[0] for each in described["parameters"]]
+    return Operation(
+        method.upper(),
+        path,
+        {each["name"]: each for each in parameters if each["in"] != "body"},
+        next((_schema(each["schema"], file) for each in parameters if each["in"] == "body"), None),
+        {code: "schema" in each and _schema(each["schema"], file) for code, each in described["responses"].items()},
+    )
+
+
+def _followed(node, file):
+    """What a reference leads to, and the file that its own references start from."""
+    while "$ref" in node:
+        name, _, pointer = node["$ref"].partition("#")
+        file = file.parent / name if name else file
+        _, part, key = pointer.split("/")
+        node = _document(file)[part][key] | {word: each for word, each in node.items() if word != "$ref"}
+    return node, file
+
+
+def _schema(node, file):
+    def expanded():
+        schema, home = _followed(node, file)
+        schema = schema | {
+            key: _schema(schema[key], home) for key in ("items", "additionalProperties") if key in schema
+        }
+        properties = {name: _schema(each, home) for name, each in schema.get("properties", {}).items()}
+        required = list(schema.get("required", ()))
+        if "propertyChangeType" in properties:  # Their descriptions, and the SDK, take any value: it says "object".
+            properties |= {"before": {}, "after": {}}
+        for base in (_schema(each, home)() for each in schema.get("allOf", ())):
+            properties, required = base["properties"] | properties, base["required"] + required
+        return schema | {"properties": properties, "required": required}
+
+    return expanded
 
 
 if __name__ == "__main__":
-    sys.exit(main(*map(Path, sys.argv[1:])))
+    os.environ[VARIABLE] = os.pathsep.join(map(os.path.abspath, sys.argv[1:]))
+    sys.exit(pytest.main([str(Path(__file__).parent)]))

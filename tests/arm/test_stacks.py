@@ -1,6 +1,7 @@
 """Berm and Azure's real SDK against the loopback Resource Manager."""
 
 import json
+import os
 
 from tests.lab.resource_manager import GROUP, fault
 
@@ -77,8 +78,9 @@ def test_bicep_from_a_saved_plan_to_destroy(berm, azure, bicep):
 
 def test_drift_is_shown_and_repaired_and_pets_are_guarded(berm, azure):
     berm.write({"main.json": template(data=STORAGE, web=IDENTITY, job=IDENTITY)})
-    azure.once(lambda request: request.method == "PUT", (*fault(429, "TooManyRequests", "Wait."), {"Retry-After": "0"}))
+    azure.throttled = {"GET", "POST", "PUT", "POLL"}
     berm.apply()
+    assert azure.throttled == set()
     berm.plan("-detailed-exitcode")
 
     azure.named("data")["tags"]["stage"] = "by hand"
@@ -179,3 +181,70 @@ def test_expired_credentials_change_nothing(berm, azure):
     assert "Cannot sign in to Azure" in failure
     assert "has expired" in failure
     assert azure.exchanges == []
+
+
+def test_what_deploying_does_not_remove_is_not_drift_until_it_changes(berm, azure):
+    berm.write({"main.json": template(data=STORAGE)})
+    azure.fills_in = {"tls": "1.2"}
+    assert f"until their values change: {STORAGE}/data: tls" in said(berm.apply())
+    berm("drift")
+    berm.plan("-detailed-exitcode")
+    assert "tls" not in said(berm.apply("-var=stage=two"))
+
+    azure.named("data")["tls"] = "1.0"
+    assert '"1.0"' in said(berm("drift", "-no-color", "-var=stage=two", status=2))
+    berm("reconcile", "-once", "-listen=off", "-var=stage=two")
+    assert azure.named("data")["tls"] == "1.2"
+
+    wanted = json.loads(template(data=STORAGE))
+    wanted["resources"][0]["tls"] = "1.3"
+    berm.write({"main.json": json.dumps(wanted)})
+    assert 'tls = "1.2" -> "1.3"' in said(berm.plan("-var=stage=two"))
+
+
+def test_a_management_groups_stack(berm, azure):
+    policy = "Microsoft.Authorization/policyDefinitions"
+    berm.write({"main.json": template("managementGroupD", rule=policy)})
+    berm.env |= {"AZURE_LOCATION": "westeurope", "AZURE_SUBSCRIPTION_ID": ""}
+    assert "No management group is set" in said(berm.plan(status=1))
+    berm.env["AZURE_MANAGEMENT_GROUP"] = "platform"
+    assert f"# {policy}/rule will be created" in said(berm.apply("-stack=rules"))
+    (stack,) = berm.state()["resources"][0]["instances"]
+    assert stack["attributes"]["id"].startswith("/providers/Microsoft.Management/managementGroups/platform/providers/")
+
+    azure.refuses = lambda resource: resource["tags"]["stage"] == "two"
+    assert f"Azure refused {policy}/rule" in said(berm.apply("-stack=rules", "-var=stage=two", status=1))
+    berm.destroy("-stack=rules")
+    assert (azure.named("rule"), azure.stacks) == (None, {})
+
+
+def test_a_stack_that_something_else_deployed_is_read_back_and_put_right(berm, azure):
+    berm.write({"main.json": template(web=IDENTITY)})
+    berm.apply("-stack=shared")
+    berm.at("other").write({"main.json": template(web=IDENTITY, job=IDENTITY)})
+    berm.at("other").apply("-stack=shared", "-var=stage=two")
+    assert f"{IDENTITY}/job will be destroyed" in said(berm.apply("-stack=shared"))
+    assert (azure.named("web")["tags"], azure.named("job")) == ({"stage": "one"}, None)
+
+
+def test_the_sdks_chain_finds_the_azure_cli(berm, azure):
+    token = json.dumps({"accessToken": "from-az", "expires_on": 4102444800})
+    berm.write({"main.json": template(web=IDENTITY), "bin/az": f"#!/bin/sh\necho '{token}'\n"})
+    (berm.directory / "bin/az").chmod(0o755)
+    del berm.env["AZURE_CLIENT_SECRET"]
+    berm.env["AZURE_TOKEN_CREDENTIALS"] = "AzureCliCredential"  # So that no other link of the chain is tried.
+    berm.plan(env={"PATH": f"{berm.directory / 'bin'}{os.pathsep}{berm.env['PATH']}"})
+    assert {request.headers["Authorization"] for request in azure.requests} == {"Bearer from-az"}
+
+
+def test_a_deployment_that_cannot_be_polled_is_judged_by_the_stack(berm, azure):
+    def refuse_poll(request):
+        is_poll = "/operationResults/" in request.path and azure.stacks
+        return fault(403, "AuthorizationFailed", "No.") if is_poll else None
+
+    berm.write({"main.json": template(web=IDENTITY)})
+    azure.interfere = refuse_poll
+    assert "1 added" in berm.apply().stdout
+    page = 200, b"<html>", {"Content-Type": "text/html"}
+    azure.interfere = lambda request: page if "/deploymentStacks/" in request.path else None
+    assert "not one that Azure gives" in said(berm.plan(status=1))

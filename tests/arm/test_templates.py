@@ -8,6 +8,7 @@ from berm.diagnostics import BermError, SourceFile
 from berm.providers.arm.failures import explained
 from berm.providers.arm.resource_ids import is_pet, type_of
 from berm.sources.arm.documents import read_json
+from berm.sources.arm.secrecy import secret_outputs
 
 TEMPLATE = """{
   "$schema": "https://schema.management.azure.com/schemas/2019-04-01/deploymentTemplate.json#", // A comment.
@@ -36,6 +37,12 @@ def test_the_compilers_error_has_its_file_and_line(berm, bicep):
     failure = berm("validate", "-no-color", status=1).stderr
     assert "BCP057" in failure
     assert "in/m.bicep line 2" in failure
+
+
+def test_validate_gives_the_compilers_warnings(berm, bicep):
+    berm.write({"main.bicep": "param spare string = ''\n"})
+    done = berm("validate", "-no-color")
+    assert "Bicep: no-unused-params" in done.stdout + done.stderr
 
 
 @pytest.mark.parametrize("newline", ["\n", "\r\n"])
@@ -68,3 +75,23 @@ def test_the_innermost_error_is_the_one_shown():
     taken = {"code": "StorageAccountAlreadyTaken", "target": "data", "message": "It is taken."}
     (found,) = explained({"code": "InvalidTemplateDeployment", "details": [{"details": [taken]}]}, "/subscriptions/s")
     assert (found.detail, found.path) == ("StorageAccountAlreadyTaken: It is taken.", ("parts", "data"))
+
+
+def test_secret_outputs():
+    module = {"properties": {"template": {"outputs": {"Key": {"value": "[listKeys('a', '1').key]"}}}}}
+    values = {
+        "plain": "[variables('open')]",
+        "chained": "[variables('v5000')]",
+        "looped": "[variables('each')]",
+        "defaulted": "[parameters('copied')]",
+        "nested": "[reference('m').outputs.key.value]",
+    }
+    template = {
+        "definitions": {"login": {"type": "object", "properties": {"password": {"type": "securestring"}}}},
+        "parameters": {"Login": {"$ref": "#/definitions/login"}, "copied": {"defaultValue": "[parameters('login')]"}},
+        "variables": {"open": "a", "v0": "[parameters( 'LOGIN' )]", "copy": [{"name": "each", "input": "[listKeys()]"}]}
+        | {f"v{number + 1}": f"[variables('v{number}')]" for number in range(5000)},
+        "resources": [module],
+        "outputs": {name: {"value": value} for name, value in values.items()},
+    }
+    assert secret_outputs(template) == ["chained", "looped", "defaulted", "nested"]

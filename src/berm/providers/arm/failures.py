@@ -13,7 +13,7 @@ from berm.providers.arm.resource_ids import part_name
 def explained(fault: dict[str, Any], scope: str, blamed: str = "") -> list[Diagnostic]:
     message, target = str(fault.get("message", "")), str(fault.get("target") or "")
     named = re.search(r"template resource '([^']+)'", message)
-    is_resource = target.startswith("/subscriptions/") and "/microsoft.resources/deployment" not in target.lower()
+    is_resource = bool(re.match(r"(?i)/(subscriptions|providers)/(?!.*microsoft.resources/deployment)", target))
     blamed = target if is_resource else blamed or (named[1] if named else "" if "/" in target else target)
     if inner := fault.get("details") or _quoted(message):
         return list(dict.fromkeys(found for each in inner for found in explained(each, scope, blamed)))

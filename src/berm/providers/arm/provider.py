@@ -58,7 +58,8 @@ class ArmProvider(StackProvider):
     async def apply(self, type_name: str, prior: Value, planned: Remote, config: Value, meta: Value | None) -> Reply:
         if type(planned.value) is Null:
             return await self._run(lambda stacks: stacks.delete(Stack(prior)))
-        return await self._run(lambda stacks: stacks.deploy(type(prior) is Null, Stack(planned.value)))
+        before = None if type(prior) is Null else Stack(prior)
+        return await self._run(lambda stacks: stacks.deploy(before, Stack(planned.value)))
 
     async def stop(self) -> None:
         self._stopping.set()

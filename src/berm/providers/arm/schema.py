@@ -22,11 +22,13 @@ DOCUMENT, BLOCK = stack_schema(
         "secret_output_names": (["list", "string"], "optional shown_by_parts", "The outputs that are secret."),
         "subscription_id": ("string", "optional computed", "By default, the environment's when the stack was made."),
         "resource_group": ("string", "optional computed", "Where a resource group's template is deployed."),
-        "location": ("string", "optional computed", "Where a subscription's stack keeps its records."),
+        "management_group": ("string", "optional computed", "Where a management group's template is deployed."),
+        "location": ("string", "optional computed", "Where a stack outside a resource group keeps its records."),
         "id": ("string", "computed", "The stack's resource id."),
         "status": ("string", "computed", "Its provisioning state, in lower case."),
         "correlation_id": ("string", "computed shown_by_parts", "Identifies its latest operation."),
         "taken_over": (["list", "string"], "computed shown_by_parts", "Resources older than their place in it."),
+        "noise": (["list", "string"], "computed shown_by_parts", "Digests of differences that deploying leaves."),
         "outputs": ("dynamic", "computed", "Output values."),
         "secret_outputs": ("dynamic", "computed sensitive", "Output values that are secret."),
     },
@@ -71,7 +73,15 @@ class Stack:
         return next((each for each in kinds if f"/{each.replace(' ', '')}deployment" in schema), "resource group")
 
     @property
+    def level(self) -> str:
+        """Where the stack is, in the words of `target_scope`."""
+        groups = ("resource group", "management group")
+        return next((each for each in groups if self.text(each.replace(" ", "_"))), "subscription")
+
+    @property
     def scope(self) -> str:
+        if group := self.text("management_group"):
+            return f"/providers/Microsoft.Management/managementGroups/{group}"
         group = self.text("resource_group")
         return f"/subscriptions/{self.text('subscription_id')}" + (f"/resourceGroups/{group}" if group else "")
 

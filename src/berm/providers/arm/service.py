@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from threading import Event
 from typing import Any
 
-from berm.diagnostics import BermError, error
+from berm.diagnostics import BermError, Diagnostic, error
 from berm.model.providers import ProviderLost
 from berm.providers.arm.failures import explained
 from berm.providers.arm.schema import Stack
@@ -22,7 +22,7 @@ except ImportError:
     raise error("Missing extra", "ARM and Bicep need: pip install 'berm[azure]'") from None
 
 # Fixed, so that a newer SDK asks for nothing else. The SDK cannot delete a stack at an earlier version.
-STACKS_VERSION, DEPLOYMENTS_VERSION = "2025-07-01", "2025-04-01"
+STACKS_VERSION, DEPLOYMENTS_VERSION = "2025-07-01", "2024-11-01"
 _POLL_SECONDS = 2
 _FINISHED = ("succeeded", "failed", "canceled")
 
@@ -60,8 +60,11 @@ class Service:
         self._stacks = DeploymentStacksClient(*where, api_version=STACKS_VERSION, **options).deployment_stacks
         self._deployments: Any = DeploymentsMgmtClient(*where, api_version=DEPLOYMENTS_VERSION, **options)
         self._stack = stack
-        self._group = [stack.text("resource_group")] if stack.text("resource_group") else []
-        self._location = {} if self._group else {"location": stack.text("location")}
+        self._group = [name for name in map(stack.text, ("resource_group", "management_group")) if name]
+        self._level = stack.level.replace(" ", "_")
+        in_resource_group = stack.level == "resource group"
+        self._location = {} if in_resource_group else {"location": stack.text("location")}
+        self._at_scope = "" if in_resource_group else f"_at_{self._level}_scope"
         self._stopping = stopping
 
     def find(self) -> dict[str, Any] | None:
@@ -84,8 +87,7 @@ class Service:
             return self._on_stack("export_template").as_dict().get("template")
 
     def what_if(self) -> dict[str, Any]:
-        operations = self._deployments.deployments
-        begin = operations.begin_what_if if self._group else operations.begin_what_if_at_subscription_scope
+        begin = getattr(self._deployments.deployments, f"begin_what_if{self._at_scope}")
         settings = {"mode": "Incremental", "whatIfSettings": {"resultFormat": "FullResourcePayloads"}}
         body = {"properties": self._stack.content | settings, **self._location}
         with self._translating():
@@ -94,8 +96,8 @@ class Service:
             raise self._refused(result.get("error") or {"message": "What-if did not succeed."})
         return result.get("properties") or {}
 
-    def deploy(self, live: dict[str, Any] | None) -> None:
-        """Settings that Berm does not manage stay as they are."""
+    def deploy(self, live: dict[str, Any] | None) -> tuple[Diagnostic, ...]:
+        """Returns what went wrong once Azure had taken the request. Settings that Berm does not manage are kept."""
         held = live["properties"] if live else {}
         properties = {
             "actionOnUnmanage": {"resources": "delete", "resourceGroups": "delete", "managementGroups": "detach"},
@@ -105,9 +107,13 @@ class Service:
         }
         tags = {"tags": live["tags"]} if live and live.get("tags") else {}
         with self._translating():
-            self._awaited(
-                self._on_stack("begin_create_or_update", {"properties": properties, **tags, **self._location})
-            )
+            poller = self._on_stack("begin_create_or_update", {"properties": properties, **tags, **self._location})
+        try:
+            with self._translating():
+                self._awaited(poller)
+        except Refused as failure:
+            return failure.diagnostics
+        return ()
 
     def delete(self) -> None:
         modes = {"resources": "delete", "resource_groups": "delete", "management_groups": "detach"}
@@ -116,13 +122,13 @@ class Service:
             self._awaited(self._on_stack("begin_delete", **options))
 
     def operations(self, deployment_id: str) -> list[dict[str, Any]]:
-        operations = self._deployments.deployment_operations
-        listed = operations.list if self._group else operations.list_at_subscription_scope
+        listed = getattr(self._deployments.deployment_operations, f"list{self._at_scope}")
         with self._translating():
-            return [each.as_dict()["properties"] for each in listed(*self._group, deployment_id.rpartition("/")[2])]
+            found = listed(*self._group, deployment_id.rpartition("/")[2])
+            return [each.as_dict().get("properties") or {} for each in found]
 
     def _on_stack(self, action: str, *arguments: Any, **options: Any) -> Any:
-        method = getattr(self._stacks, f"{action}_at_{'resource_group' if self._group else 'subscription'}")
+        method = getattr(self._stacks, f"{action}_at_{self._level}")
         return method(*self._group, self._stack.text("name"), *arguments, **options)
 
     def _awaited(self, poller: Any) -> Any:
@@ -155,3 +161,5 @@ class Service:
             raise self._refused(fault) from None
         except exceptions.AzureError as cause:
             raise error("Cannot reach Azure", f"{self._url}: {cause.message}") from None
+        except ValueError:  # As from a proxy's own page.
+            raise error("Cannot reach Azure", f"The answer from {self._url} was not one that Azure gives.") from None

@@ -4,26 +4,37 @@ from __future__ import annotations
 
 import json
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import suppress
 from threading import Event
 from typing import Any
 
 from msgspec.structs import replace
 
-from berm.diagnostics import BermError, Diagnostic, error
+from berm.aws.documents import section
+from berm.diagnostics import BermError, Diagnostic, error, warning
 from berm.model.plans import Part
 from berm.model.providers import ProviderLost, Remote, Reply
 from berm.providers.arm.failures import explained
+from berm.providers.arm.noise import Noise
 from berm.providers.arm.schema import BLOCK, Stack, updated
 from berm.providers.arm.service import Refused, Service, sign_in
 from berm.providers.arm.what_if import WhatIf, held_by, removal, unforeseen
+from berm.providers.builtin.stacks import check_adoption
 from berm.values.core import List, Object, Value, is_wholly_known
-from berm.values.types import STRING, Null
+from berm.values.types import STRING, Null, list_of
 
 _GONE = Reply(Remote(BLOCK.type.null))
-_ID = r"(?i)/subscriptions/([^/]+)(?:/resourceGroups/([^/]+))?/providers/Microsoft.Resources/deploymentStacks/([^/]+)"
-_PLACE = ("subscription_id", "resource_group", "name")
+_ID = (
+    r"(?i)(?:/subscriptions/([^/]+)(?:/resourceGroups/([^/]+))?|/providers/Microsoft.Management/managementGroups/([^/]+))"
+    r"/providers/Microsoft.Resources/deploymentStacks/([^/]+)"
+)
+_PLACE = ("subscription_id", "resource_group", "management_group", "name")
+_SETTINGS = {
+    "resource group": ("subscription_id", "resource_group"),
+    "subscription": ("subscription_id", "location"),
+    "management group": ("management_group", "location"),
+}
 _REQUEST = (*_PLACE, "location", "parameters", "secret_parameters", "vault_references")
 _SHORTEST_SOUGHT = 4
 
@@ -114,12 +125,8 @@ class Stacks:
         live = service.find()
         asked, answer = self._refreshes.pop(stack.id, ({}, {}))
         what_if = WhatIf(answer if asked == stack.content else service.what_if(), stack, live)
-        if stack.id in self._met and not what_if.is_related:
-            detail = (
-                f"A stack named {stack.text('name')} exists, and has no resource in common with this template. "
-                "Choose another name with -stack, or take it over with berm import."
-            )
-            raise error("Stack name is taken", detail)
+        if stack.id in self._met:
+            check_adoption(stack.text("name"), len(held_by(live)), len(what_if.unmentioned))
         is_settled = live and _status(live) == prior.text("status") == "succeeded"
         is_same = (
             stack.content == prior.content and proposed["secret_output_names"] == prior.value["secret_output_names"]
@@ -130,15 +137,17 @@ class Stacks:
 
     def _placed(self, stack: Stack) -> Stack:
         """With the environment's defaults, which from then on are the stack's own."""
-        if stack.target_scope not in ("resource group", "subscription"):
-            detail = f"Berm deploys to a resource group or a subscription. This template is for a {stack.target_scope}."
+        if not (needed := _SETTINGS.get(stack.target_scope)):
+            detail = (
+                "Azure has no deployment stacks for a tenant. Make the template a management group's, "
+                "and give its resources the scope tenant()."
+            )
             raise error("Target scope not supported", detail)
-        in_group = stack.target_scope == "resource group"
-        needed, unused = ("resource_group", "location") if in_group else ("location", "resource_group")
-        if type(stack.value[unused]) is not Null:
-            raise error("Invalid stack setting", f"A {stack.target_scope}'s template takes no stack_{unused}.")
+        for name in sorted({each for names in _SETTINGS.values() for each in names}.difference(needed)):
+            if type(stack.value[name]) is not Null:
+                raise error("Invalid stack setting", f"A {stack.target_scope}'s template takes no stack_{name}.")
         value = Object(stack.value)
-        for name in ("subscription_id", needed):
+        for name in needed:
             if type(value[name]) is Null or value[name] == "":
                 value[name] = self._environment.get(f"AZURE_{name.upper()}") or self._environment.get(
                     f"ARM_{name.upper()}"
@@ -148,24 +157,29 @@ class Stacks:
                 raise error(f"No {name.replace('_', ' ')} is set", detail)
         return Stack(value)
 
-    def deploy(self, is_new: bool, stack: Stack) -> Reply:
+    def deploy(self, prior: Stack | None, stack: Stack) -> Reply:
         service = self._service(stack)
         before = service.find()
-        if before and is_new:
+        if before and not prior:
             raise error("Stack already exists", f"{stack.text('name')} was created since the plan. Plan again.")
-        refusal: tuple[Diagnostic, ...] = ()
         try:
-            service.deploy(before)
+            refusal, was_taken = service.deploy(before), True
         except Refused as failure:
-            refusal = failure.diagnostics
+            refusal, was_taken = failure.diagnostics, False
         except BermError as failure:
             raise ProviderLost(*failure.diagnostics) from None
         live = _outcome(service)
-        if live is None or (refusal and (live == before or _status(live) == "succeeded")):
+        # A success after a refused request is someone else's. After a refused poll, it is this deployment's.
+        if live is None or (refusal and live == before) or (not was_taken and _status(live) == "succeeded"):
             raise BermError(*refusal or [Diagnostic("Stack is gone", "It was deleted while it was being deployed.")])
-        problems = [] if _status(live) == "succeeded" else _failures(service, stack, live, refusal)
+        noise = prior.listed("noise") if prior else []
+        if _status(live) == "succeeded":
+            noise, problems = _remaining(service, stack, live, noise)
+        else:
+            problems = _failures(service, stack, live, refusal)
+        value = Object(_with_outcome(stack, live), noise=_listed(noise))
         # A stack that failed is repaired by deploying again. Tainted, it would be deleted with all that it holds.
-        return Reply(Remote(_with_outcome(stack, live)), problems, authoritative=True)
+        return Reply(Remote(value), problems, authoritative=True)
 
     def delete(self, prior: Stack) -> Reply:
         service = self._service(prior)
@@ -180,6 +194,28 @@ class Stacks:
         if live := _outcome(service):
             return Reply(Remote(_with_outcome(prior, live)), _failures(service, prior, live, refusal))
         return _GONE
+
+
+def _remaining(
+    service: Service, stack: Stack, live: dict[str, Any], earlier: list[str]
+) -> tuple[list[str], list[Diagnostic]]:
+    """The noise after a deployment. What is new is named, since an edit made meanwhile would look the same."""
+    try:
+        found = WhatIf(service.what_if(), stack, live).differences()
+    except BermError:  # The deployment stands.
+        return earlier, []
+    known = Noise(earlier, whatever_is_wanted=True)
+    if not (new := [name for mark, name in found.items() if mark not in known]):
+        return list(found), []
+    detail = (
+        "The deployment succeeded, and what-if still reports these. They do not count as drift until their values "
+        "change:\n" + "\n".join(new)
+    )
+    return list(found), [warning("Differences that deploying does not remove", detail)]
+
+
+def _listed(texts: Collection[str]) -> Value:
+    return List(sorted(texts), STRING) if texts else list_of(STRING).null
 
 
 def _is_known(stack: Stack) -> bool:
@@ -204,16 +240,16 @@ def _check_unmoved(prior: Stack, stack: Stack) -> None:
         if stack.text(name) and stack.text(name).lower() != prior.text(name).lower():
             detail = f'Its {name} is "{prior.text(name)}" in the state and "{stack.text(name)}" in the configuration.'
             raise error("A stack cannot be renamed or moved", f"{detail} {advice}")
-    if stack.target_scope != ("resource group" if prior.text("resource_group") else "subscription"):
+    if stack.target_scope != prior.level:
         raise error("A stack cannot be renamed or moved", f"The template is now for a {stack.target_scope}. {advice}")
 
 
 def _deployment(stack: Stack, prior: Stack | None, parts: list[Part]) -> Reply:
     value = Object(stack.value)
-    value.update({name: BLOCK.type.attributes[name].unknown for name in ("id", "status", "correlation_id")})
+    value.update({name: BLOCK.type.attributes[name].unknown for name in ("id", "status", "correlation_id", "noise")})
     value["id"] = prior.value["id"] if prior else value["id"]
     taken = {*(prior.listed("taken_over") if prior else ()), *(part.name.lower() for part in parts if part.importing)}
-    value["taken_over"] = List(sorted(taken), STRING) if taken else BLOCK.empty["taken_over"]
+    value["taken_over"] = _listed(taken)
     has_outputs = bool(stack.template.get("outputs"))
     has_secrets = has_outputs and any(type(value[k]) is not Null for k in ("secret_parameters", "secret_output_names"))
     for name, is_expected in (("outputs", has_outputs), ("secret_outputs", has_secrets)):
@@ -257,9 +293,9 @@ def _failures(
     properties = live["properties"]
     faults = [(each.get("id", ""), each.get("error")) for each in properties.get("failedResources") or ()]
     if not faults and _status(live) != "succeeded" and properties.get("deploymentId"):
-        with suppress(Refused):
+        with suppress(BermError):
             faults = [
-                (each.get("targetResource", {}).get("id", ""), (each.get("statusMessage") or {}).get("error"))
+                (section(each, "targetResource").get("id", ""), section(each, "statusMessage", "error"))
                 for each in service.operations(properties["deploymentId"])
             ]
     found = [each for blamed, fault in faults if fault for each in explained(fault, stack.scope, blamed)]

@@ -7,7 +7,7 @@ from collections.abc import Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
-from berm.diagnostics import BermError
+from berm.diagnostics import BermError, error
 from berm.model.host import Host
 from berm.model.providers import ProviderLost, Remote, Reply
 from berm.model.schemas import Block
@@ -32,6 +32,16 @@ def stack_schema(type_name: str, attributes: Mapping[str, tuple[Any, str, str]])
     schema = DocumentSchema(document).resource("managed", type_name)
     assert schema
     return document, schema.block
+
+
+def check_adoption(name: str, held: int, lacking: int) -> None:
+    """A stack is adopted by its name, which may have come from a directory's and so be a coincidence."""
+    if lacking * 2 > held:
+        detail = (
+            f"A stack named {name} exists, and this template lacks {lacking} of its {held} resources. "
+            "Choose another name with -stack, or take it over with berm import."
+        )
+        raise error("Stack name is taken", detail)
 
 
 class StackProvider(InProcessProvider):

@@ -36,16 +36,16 @@ def read_json(source: SourceFile, *, may_hold_secrets: bool = False) -> Any:
             raise error("Invalid JSON", f"{span}: {cause.msg}.") from None
         raise error("Invalid JSON", f"{cause.msg}.", span) from None
     except (ValueError, RecursionError):
-        raise error("Invalid JSON", f"{source.name} is nested too deeply, or has a number out of range.") from None
+        raise error("Invalid JSON", f"{source.name} is nested too deeply, or has NaN or an infinite number.") from None
     level = [data]
     for _ in range(MAX_DEPTH):
-        level = [item for each in level for item in _items(each)]
+        level = [item for each in level for item in items_of(each)]
     if level:
         raise error("Invalid JSON", f"{source.name} is nested more than {MAX_DEPTH} deep.")
     return data
 
 
-def _items(node: Any) -> Any:
+def items_of(node: Any) -> Any:
     return node.values() if isinstance(node, dict) else node if isinstance(node, list) else ()
 
 
@@ -61,7 +61,7 @@ def mapping(holder: Any, name: str) -> dict[str, Any]:
 def declared_resources(holder: Any) -> list[tuple[str | int, Any]]:
     """By index, or by symbolic name."""
     found = field(holder, "resources")
-    return list(found.items() if isinstance(found, dict) else enumerate(_items(found)))
+    return list(found.items() if isinstance(found, dict) else enumerate(items_of(found)))
 
 
 def inline_template(resource: Any) -> dict[str, Any]:

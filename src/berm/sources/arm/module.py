@@ -12,16 +12,17 @@ from berm.diagnostics import Diagnostics, error
 from berm.model.addresses import Address
 from berm.model.declarations import Module
 from berm.sources.arm.bicep import compile_template
-from berm.sources.arm.documents import declared_resources, field, inline_template, mapping, read_json
-from berm.sources.arm.parameters import ARGUMENTS, Parameters, is_secure
+from berm.sources.arm.documents import declared_resources, field, mapping, read_json
+from berm.sources.arm.parameters import ARGUMENTS, Parameters
 from berm.sources.arm.places import Places
+from berm.sources.arm.secrecy import secret_outputs
 from berm.sources.building import Builder
 from berm.sources.stacks import default_name, output_value
 from berm.sources.table import Site
 from berm.values.core import NULL, List, Value
 from berm.values.types import DYNAMIC, STRING
 
-_SETTINGS = ("name", "subscription_id", "resource_group", "location")
+_SETTINGS = ("name", "subscription_id", "resource_group", "management_group", "location")
 
 
 def template_module(site: Site, name: str) -> Module:
@@ -31,13 +32,13 @@ def template_module(site: Site, name: str) -> Module:
     places = Places(site, name, template)
     _check_outline(template, places)
     builder = Builder(site, places.of("resources"), "arm", _show)
-    builder.module.warnings += warnings
+    builder.module.lint = lambda: warnings
     parameters = Parameters(site, template, places)
     builder.module.variable_file = parameters.read_file
     given = builder.computed(parameters.arguments, *parameters.declare(builder))
     defaults = {"name": (site.is_root and site.host.selections.get("stack")) or default_name(site)}
     settings = {each: builder.variable(f"stack_{each}", STRING, defaults.get(each, NULL)) for each in _SETTINGS}
-    secret = _secret_outputs(template)
+    secret = secret_outputs(template)
     arguments = {
         **settings,
         **{each: builder.attribute(given, each) for each in ARGUMENTS},
@@ -77,23 +78,6 @@ def _check_outline(template: Any, places: Places) -> None:
         detail = f"Berm uses {name} for the stack itself. Rename the parameter."
         problems.error("Reserved parameter name", detail, places.of("parameters", name))
     problems.raise_errors()
-
-
-def _secret_outputs(template: Any) -> list[str]:
-    """Those that are secure, or use a secure parameter, a `list...` function or a module's secret output."""
-    declared = mapping(template, "parameters").items()
-    signs = [r"\blist\w*\(", *(re.escape(f"parameters('{name}')") for name, p in declared if is_secure(template, p))]
-    for _, resource in declared_resources(template):
-        signs += [rf"\.outputs\.{re.escape(name)}\b" for name in _secret_outputs(inline_template(resource))]
-
-    def is_secret(node: Any) -> bool:
-        return bool(re.search("|".join(signs), json.dumps(node), re.IGNORECASE))
-
-    variables = dict(mapping(template, "variables"))
-    while found := [name for name, value in variables.items() if is_secret(value)]:
-        signs += [re.escape(f"variables('{name}')") for name in found]
-        variables = {name: value for name, value in variables.items() if name not in found}
-    return [name for name, each in mapping(template, "outputs").items() if is_secret(each) or is_secure(template, each)]
 
 
 def _checked_name(name: Value) -> Value:

@@ -9,7 +9,7 @@ from typing import Any
 from berm.diagnostics import BermError, Diagnostic, SourceFile, error
 from berm.hcl.ast import Expression
 from berm.sources.arm.bicep import compile_parameters
-from berm.sources.arm.documents import field, mapping, read_json
+from berm.sources.arm.documents import field, items_of, mapping, read_json
 from berm.sources.arm.places import Places
 from berm.sources.building import Builder
 from berm.sources.table import Site
@@ -37,17 +37,17 @@ def resolved(template: Any, declaration: Any) -> dict[str, Any]:
     return found
 
 
-def is_secure(template: Any, node: Any, seen: set[str] | None = None) -> bool:
+def is_secure(template: Any, declaration: Any) -> bool:
     """Whether a type is secure, or has a secure part."""
-    seen = set() if seen is None else seen
-    if isinstance(node, list):
-        return any(is_secure(template, each, seen) for each in node)
-    if not isinstance(node, dict):
-        return False
-    if isinstance(reference := node.get("$ref"), str):
-        node = {} if reference in seen else resolved(template, node)
-        seen.add(reference)
-    return str(field(node, "type")).lower().startswith("secure") or is_secure(template, list(node.values()), seen)
+    parts, seen = [declaration], set()
+    for node in parts:
+        if isinstance(node, dict) and isinstance(reference := node.get("$ref"), str) and reference not in seen:
+            seen.add(reference)
+            node = resolved(template, node)
+        if str(field(node, "type")).lower().startswith("secure"):
+            return True
+        parts += items_of(node)
+    return False
 
 
 def _kind(declaration: Any) -> str:
@@ -110,7 +110,7 @@ class Parameters:
         """None for Terraform's own forms."""
         if source.name.endswith(".bicepparam"):
             source = compile_parameters(self._site, source.name)
-        elif not source.name.endswith((".json", ".jsonc")) or source.name.endswith(".tfvars.json"):
+        elif not source.name.lower().endswith((".json", ".jsonc")) or source.name.endswith(".tfvars.json"):
             return None
         data = read_json(source, may_hold_secrets=True)
         entries = field(data, "parameters", data)
