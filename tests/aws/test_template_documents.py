@@ -23,6 +23,16 @@ def test_every_form_gives_the_same_data_and_lines(text):
     assert [document.span(*path).line for path in (["A"], ["A", 1], ["A", 2, "absent"])] == [2, 4, 5]
 
 
+@pytest.mark.parametrize(
+    ("written", "value"),
+    [("on", True), ("No", False), ("y", "y"), ("012", 10), ("089", "089"), ("1e3", "1e3"), ("1.10", 1.1), ("~", None)],
+)
+def test_scalars_mean_what_cfn_lint_takes_them_to(written, value):
+    from cfnlint.decode.cfn_yaml import loads
+
+    assert read(f"a: {written}").data == loads(f"a: {written}") == {"a": value}
+
+
 def test_aliases_and_merges_are_expanded():
     document = read("a: &a {x: 1, y: 1}\nb: {<<: *a, y: 2}")
     assert (document.data["b"], document.has_aliases) == ({"x": 1, "y": 2}, True)
@@ -35,11 +45,13 @@ def test_aliases_and_merges_are_expanded():
         ("t.json", '{"a": 1,\n"a": 2}', 't.json:2: Invalid template syntax: "a" is already set'),
         ("t.json", '{"a": 1,\n}', "t.json:2: Invalid JSON"),
         ("t.yaml", "a: !Reff b", 'no tag !Reff. Did you mean "!Ref"'),
+        ("t.yaml", "a:\n\tb: 1", "Indent with spaces"),
         ("t.yaml", "a: [", "This is not YAML"),
         ("t.yaml", "a: \0", "not allowed"),
         ("t.yaml", "a: 1\n---\nb: 2", "one document"),
         ("t.yaml", "a: &a [*a]", "No anchor"),
         ("t.yaml", LAUGHS, "Aliases expand"),
+        ("t.yaml", "#" * 8_000_001, "File too large"),
         ("t.json", "[" * 500 + "]" * 500, "nested more than 100 deep"),
     ],
     ids=lambda value: value[:20],

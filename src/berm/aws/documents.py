@@ -13,8 +13,9 @@ import yaml
 from berm.diagnostics import BermError, SourceFile, Span, did_you_mean, error
 from berm.values.core import Path
 
+MAX_CHARACTERS = 8_000_000
 MAX_DEPTH = 100
-MAX_VALUES = 1_000_000
+MAX_VALUES = 500_000
 """With aliases expanded."""
 
 _FUNCTIONS = (
@@ -22,19 +23,22 @@ _FUNCTIONS = (
     "ImportValue Join Length Not Or RefAll Select Split Sub ToJsonString Transform ValueOf ValueOfAll"
 )
 _TAGS = {"!Ref": "Ref", "!Condition": "Condition"} | {f"!{name}": f"Fn::{name}" for name in _FUNCTIONS.split()}
+_LONGEST_NUMBER = 1000
 _STANDARD = "tag:yaml.org,2002:"
 _LOADER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 
 
 class Document:
-    def __init__(self, source: SourceFile) -> None:
-        """Raises `BermError`."""
+    def __init__(self, source: SourceFile, *, as_written: bool = False) -> None:
+        """Raises `BermError`. With `as_written`, for values that end as text, `1.10` and `012` stay as they are."""
+        if len(source.text) > MAX_CHARACTERS:
+            raise error("File too large", f"{source.name} has over {MAX_CHARACTERS:,} characters.")
         self.source = source
         self.has_aliases = False
-        if source.text.lstrip().startswith(("{", "[")) and (data := _json(source)) is not None:
+        if source.text.lstrip().startswith(("{", "[")) and (data := _json(source, as_written)) is not None:
             self.data: Any = data
         else:
-            reader = _Reader(source, source.text)
+            reader = _Reader(source, source.text, as_written)
             self.data, self._starts, self.has_aliases = reader.document(), reader.starts, reader.has_aliases
 
     @cached_property
@@ -72,7 +76,7 @@ def resources(template: Any) -> dict[str, dict[str, Any]]:
     return {name: each for name, each in found if isinstance(each, dict) and isinstance(each.get("Type"), str)}
 
 
-def _json(source: SourceFile) -> Any:
+def _json(source: SourceFile, as_written: bool) -> Any:
     """None if the text is not JSON, but may be YAML in flow style."""
 
     def unique(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
@@ -81,7 +85,8 @@ def _json(source: SourceFile) -> Any:
         return found
 
     try:
-        data = json.loads(source.text, object_pairs_hook=unique, parse_constant=str, parse_float=_finite)
+        fraction = str if as_written else _finite
+        data = json.loads(source.text, object_pairs_hook=unique, parse_constant=str, parse_float=fraction)
     except json.JSONDecodeError as cause:
         if source.name.endswith(".json"):
             raise error("Invalid JSON", f"{cause.msg}.", span_at(source, cause.lineno - 1, cause.colno - 1)) from None
@@ -109,13 +114,14 @@ def _place(event: Any) -> tuple[int, int]:
 class _Reader:
     """Works from the parser's events, so that it can refuse deep or exploding input before building it."""
 
-    def __init__(self, source: SourceFile, text: str) -> None:
+    def __init__(self, source: SourceFile, text: str, as_written: bool = False) -> None:
         self.starts: dict[Path, tuple[int, int]] = {}
         self.has_aliases = False
         self._source = source
         self._text = text
         self._anchors: dict[str, tuple[Any, int]] = {}
         self._count = 0
+        self._kinds = ("null",) if as_written else ("null", "bool", "int", "float")
         self._scalars = yaml.SafeLoader("")
 
     def document(self) -> Any:
@@ -133,6 +139,8 @@ class _Reader:
             mark, problem = getattr(cause, "problem_mark", None), getattr(cause, "problem", None)
             span = span_at(self._source, *((mark.line, mark.column) if mark else (0, 0)))
             detail = f"This is not YAML: {problem or 'it has a character that is not allowed'}."
+            if self._source.text.startswith("\t", span.start):
+                detail += " Indent with spaces, not tabs."
             raise error("Invalid template syntax", detail, span) from None
 
     def _refusal(self, event: Any, detail: str) -> BermError:
@@ -144,6 +152,8 @@ class _Reader:
             raise self._refusal(event, f"Values are nested more than {MAX_DEPTH} deep.")
         counted = self._count
         self._count += 1
+        if counted > MAX_VALUES:
+            raise self._refusal(event, f"There are over {MAX_VALUES:,} values.")
         if isinstance(event, yaml.AliasEvent):
             return self._alias(event, path)
         function = self._function(event)
@@ -183,11 +193,11 @@ class _Reader:
     def _scalar(self, event: Any) -> Any:
         tag = event.tag or self._scalars.resolve(yaml.ScalarNode, event.value, event.implicit)
         kind = tag.removeprefix(_STANDARD)
-        if kind not in ("null", "bool", "int", "float"):
+        if kind not in self._kinds or len(event.value) > _LONGEST_NUMBER:
             return event.value
         try:
             value = getattr(self._scalars, f"construct_yaml_{kind}")(yaml.ScalarNode(tag, event.value))
-        except (ValueError, LookupError):
+        except (ValueError, LookupError, OverflowError):
             return event.value
         return event.value if kind == "float" and not math.isfinite(value) else value
 

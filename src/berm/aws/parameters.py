@@ -16,6 +16,8 @@ BOOTSTRAP_VERSION = "BootstrapVersion"
 def as_text(value: Any) -> str:
     if isinstance(value, list):
         return ",".join(map(as_text, value))
+    if value is None:
+        return ""
     return str(value).lower() if isinstance(value, bool) else str(value)
 
 

@@ -83,3 +83,22 @@ def test_independent_stacks_deploy_together_and_the_rest_in_order(berm, scripted
     assert steps[4:] == ["cloudformation_stack.C: Creating...", "cloudformation_stack.C: Creation complete"]
     listed = scripted_moto.client("s3").list_objects_v2(Bucket="cdk-hnb659fds-assets-123456789012-us-east-1")
     assert [each["Key"] for each in listed["Contents"]] == ["code.zip"]
+
+
+def test_an_assemblys_stacks_keep_their_own_defaults_and_an_empty_one_is_left_out(berm, scripted_moto, stacks):
+    def artifact(name, *after):
+        return {"type": "aws:cloudformation:stack", "dependencies": after, "properties": {"templateFile": f"{name}.t"}}
+
+    def template(size):
+        parameters = {"Size": {"Type": "String", "Default": size}}
+        topic = {"Type": "AWS::SNS::Topic", "Properties": {"TopicName": {"Ref": "Size"}}}
+        return json.dumps({"Parameters": parameters, "Resources": {"Topic": topic}})
+
+    artifacts = {"A": artifact("A"), "Empty": artifact("Empty", "A"), "B": artifact("B", "Empty"), "C": artifact("C")}
+    files = {"A.t": template("small"), "B.t": template("large"), "C.t": template("unused"), "Empty.t": "{}"}
+    berm.write(files | {"manifest.json": json.dumps({"artifacts": artifacts})})
+    berm.apply("-var=C_Size=chosen")
+    topics = scripted_moto.client("sns").list_topics()["Topics"]
+    assert sorted(each["TopicArn"].rpartition(":")[2] for each in topics) == ["chosen", "large", "small"]
+    assert sorted(stacks()) == ["A", "B", "C"]
+    assert berm.state()["resources"][1]["instances"][0]["dependencies"] == ["cloudformation_stack.A"]

@@ -31,8 +31,9 @@ def queue_change(before, after, **more):
 
 def test_adopts_a_stack_that_has_resources_in_common(app, scripted_moto, stacks):
     client = scripted_moto.client("cloudformation")
-    client.create_stack(StackName="other", TemplateBody='{"Resources": {"Topic": {"Type": "AWS::SNS::Topic"}}}')
-    assert "Stack name is taken" in app.plan(PREFIX, "-stack=other", status=1).stderr
+    topics = {name: {"Type": "AWS::SNS::Topic"} for name in ("Work", "News", "Alarms")}
+    client.create_stack(StackName="other", TemplateBody=json.dumps({"Resources": topics}))
+    assert "lacks 2 of its 3 resources" in app.plan(PREFIX, "-stack=other", status=1).stderr
 
     parameters = [{"ParameterKey": "Prefix", "ParameterValue": "demo"}]
     body = (app.directory / "template.yaml").read_text()
@@ -158,3 +159,18 @@ def test_mistakes_are_reported_before_any_change(app, scripted_moto):
     assert "Error: Unknown property" in failed and "template.yaml line 23" in failed
     assert "Error: Invalid Ref" in failed and "template.yaml line 24" in failed
     assert scripted_moto.calls("CreateChangeSet") == []
+
+
+def test_sams_profile_is_used_unless_the_environment_signs_in(app):
+    app.write({"samconfig.toml": '[default.deploy.parameters]\nprofile = "absent"\n'})
+    app.plan(PREFIX)
+    del app.env["AWS_ACCESS_KEY_ID"], app.env["AWS_SECRET_ACCESS_KEY"]
+    assert "(absent) could not be found" in app.plan(PREFIX, status=1).stderr
+
+
+def test_a_plan_waits_for_a_stack_that_is_being_deleted(app, scripted_moto):
+    client = scripted_moto.client("cloudformation")
+    client.create_stack(StackName="app", TemplateBody='{"Resources": {"Topic": {"Type": "AWS::SNS::Topic"}}}')
+    scripted_moto.script(seconds=3)
+    client.delete_stack(StackName="app")
+    assert "1 to add" in app.plan(PREFIX).stdout

@@ -11,6 +11,19 @@ class Pauses(list):
         self.append(seconds)
 
 
+class Recorder(list):
+    def call(self, service, operation):
+        self.append(operation)
+
+
+def test_listing_and_drift_detection_go_to_the_lookup_role():
+    deployer, looker = Recorder(["deployer"]), Recorder(["looker"])
+    service = Service(deployer, Pauses(), print, looker)
+    for operation in ("list_stack_resources", "describe_change_set", "detect_stack_drift", "execute_change_set"):
+        service.call(operation)
+    assert looker == ["looker", "list_stack_resources", "detect_stack_drift"]
+
+
 def test_throttling_slows_the_pace_until_calls_succeed(scripted_moto):
     pauses = Pauses()
     service = Service(Account(scripted_moto.env), pauses, print)

@@ -8,6 +8,7 @@ from berm.diagnostics import BermError, SourceFile
 from berm.model.host import Host
 from berm.sources.cloudformation.parameters import read_file
 from berm.sources.cloudformation.rendering import Renderer
+from berm.sources.cloudformation.samconfig import read_samconfig
 from berm.sources.cloudformation.template import Template
 from berm.sources.table import Site, load_other
 from berm.sources.terraform.files import Files
@@ -141,3 +142,40 @@ def test_validate_has_all_of_cfn_lints_errors_and_synth_stops_for_fewer(berm):
     (problem,) = json.loads(berm("validate", "-json", status=1).stdout)["diagnostics"]
     assert (problem["range"]["start"]["line"], problem["detail"][-16:]) == (6, "(cfn-lint E3012)")
     assert berm("synth", "-var-file=p.json").stdout == f"# cloudformation_stack.this\n{text}"
+
+
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        ("p.yaml", "Version: 1.10\nAccount: 012345670123\nMode: on\nEmpty:\n"),
+        ("p.json", '{"Parameters": {"Version": 1.10, "Account": "012345670123", "Mode": "on", "Empty": null}}'),
+    ],
+)
+def test_parameter_values_stay_as_they_are_written(name, text):
+    assert read_file(SourceFile(name, text)) == {
+        "Version": "1.10",
+        "Account": "012345670123",
+        "Mode": "on",
+        "Empty": "",
+    }
+
+
+def test_samconfig_in_yaml(site):
+    settings = "default:\n  deploy:\n    parameters:\n      profile: prod\n      parameter_overrides: [A=1, B: 1.10]\n"
+    found = read_samconfig(site({"samconfig.yaml": settings}))
+    assert found == {"profile": "prod", "parameter_overrides": {"A": "1", "B": "1.10"}}
+
+
+def test_nesting_that_multiplies_is_refused(site):
+    def nesting(level):
+        stack = {"Type": "AWS::CloudFormation::Stack", "Properties": {"TemplateURL": f"{level + 1}.json"}}
+        return json.dumps({"Resources": {f"N{number}": stack for number in range(10)}})
+
+    files = {f"{level}.json": nesting(level) for level in range(9)} | {"9.json": '{"Resources": {"A": {}}}'}
+    with pytest.raises(BermError, match="Too many nested stacks"):
+        Template(site(files), "0.json")
+
+
+def test_a_template_over_the_services_limit_is_refused_before_it_is_checked(site):
+    with pytest.raises(BermError, match="Template too large"):
+        Template(site({"t.yaml": f"{TOPIC}Description: {'x' * 1_000_000}\n"}), "t.yaml")

@@ -25,6 +25,7 @@ from berm.providers.cloudformation.uploads import Uploads
 from berm.values.core import ANY_UNKNOWN, NULL, Path, Value
 
 _NO_CHANGES = ("didn't contain changes", "No updates are to be performed")
+_TELLING = ("AfterContext", "BeforeContext", "ChangeSetId", "PolicyAction")
 _ACTIONS: dict[str, Action] = {"Add": "create", "Remove": "delete", "Import": "no-op"}
 
 
@@ -44,7 +45,9 @@ class ChangeSet:
         template, usual = uploads.template_argument(), defaults(stack.template)
         imports = self._imports(template)
         name = f"berm-{os.urandom(8).hex()}"
+        needed = capabilities(stack)
         has_nested = any(each["Type"] == NESTED_STACK for each in resources(stack.template).values())
+        may_nest = has_nested or "CAPABILITY_AUTO_EXPAND" in needed
         tags = stack.named("tags")
         try:
             made = self._service.call(
@@ -59,13 +62,13 @@ class ChangeSet:
                     if value != usual.get(key)
                 ]
                 + self._unrecorded(),
-                Capabilities=capabilities(stack),
+                Capabilities=needed,
                 Tags=[{"Key": key, "Value": value} for key, value in tags.items()],
                 RoleARN=account.filled(stack.text("role_arn")) or None,
                 NotificationARNs=stack.listed("notification_arns") or None,
                 ResourcesToImport=imports or None,
                 ImportExistingResources=(stack.value["import_existing"] is True and not imports) or None,
-                IncludeNestedStacks=(not imports and (has_nested or "Transform" in stack.template)) or None,
+                IncludeNestedStacks=(not imports and may_nest) or None,
                 DeploymentMode="REVERT_DRIFT" if repairs_drift and not imports else None,
                 **template,
             )
@@ -136,7 +139,7 @@ class ChangeSet:
             return []
         changes = self._changes(self.id)
         if changes and not any(
-            each.get("Details") or each.keys() & {"AfterContext", "BeforeContext"} for each in changes
+            each.get("Details") or each["Action"] == "Import" or each.keys() & _TELLING for each in changes
         ):
             return None
         return list(self._parts(changes, self._deployed, ""))
@@ -170,7 +173,9 @@ class ChangeSet:
     def execute(self) -> None:
         token, change_set, self.id = f"berm-{os.urandom(8).hex()}", self.id, ""
         try:
-            self._service.call("execute_change_set", ChangeSetName=change_set, ClientRequestToken=token)
+            self._service.call(
+                "execute_change_set", ChangeSetName=change_set, ClientRequestToken=token, DisableRollback=False
+            )
         except CallFailed as failure:
             if failure.code != "TokenAlreadyExistsException":  # An attempt whose answer was lost did arrive.
                 self.id = change_set
@@ -210,6 +215,8 @@ def _part(change: dict[str, Any], prefix: str) -> Part:
     if change.get("ResourceDriftStatus") in ("MODIFIED", "DELETED"):
         drift = "changed" if change["ResourceDriftStatus"] == "MODIFIED" else "deleted"
         part = replace(part, remarks=(*part.remarks, f"it was {drift} outside CloudFormation"))
+    if verb == "SyncWithActual":
+        return replace(part, remarks=(*part.remarks, "it is already so; only CloudFormation's record changes"))
     replacement = "Conditional" if verb == "Dynamic" and kind != NESTED_STACK else change.get("Replacement", "False")
     if part.action != "update" or replacement == "False":
         return part

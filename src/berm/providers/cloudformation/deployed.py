@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import json
+import re
 from functools import cached_property
 from typing import Any
 
 from berm.aws.documents import section
 from berm.providers.cloudformation.resource_types import NESTED_STACK
-from berm.providers.cloudformation.schema import parse
+from berm.providers.cloudformation.schema import Stack, parse
 from berm.providers.cloudformation.service import Service
 
 UNDER_REVIEW = "REVIEW_IN_PROGRESS"
@@ -30,6 +31,17 @@ class Deployed:
     @cached_property
     def text(self) -> str:
         return self._template("Original")
+
+    def recognize(self, known: Stack) -> bool:
+        """Whether this has the template of `known`, whose text then stands for the service's copy.
+
+        That copy has a question mark for each character outside ASCII, and is not fit to compare or to deploy again.
+        """
+        if not (text := known.text("template")):
+            return False
+        if self.text == _mangled(text) or _plain(parse(self.text)) == _plain(known.template):
+            self.text = text
+        return self.text == text
 
     @cached_property
     def template(self) -> Any:
@@ -63,6 +75,14 @@ class Deployed:
 def find(service: Service, name_or_id: str) -> Deployed | None:
     description = service.describe(name_or_id)
     return Deployed(service, description) if description and description["StackStatus"] != UNDER_REVIEW else None
+
+
+def _mangled(text: str) -> str:
+    return re.sub(r"[^\x00-\x7f]", "?", text)
+
+
+def _plain(template: Any) -> str:
+    return _mangled(json.dumps(template, ensure_ascii=False, sort_keys=True))
 
 
 def _pairs(description: dict[str, Any], field: str, key: str, value: str) -> dict[str, str]:

@@ -36,9 +36,9 @@ class Drift:
             status = result.get("StackResourceDriftStatus")
             if status in ("MODIFIED", "DELETED"):
                 self.parts.append(_part(prefix + name, result))
-            elif name in deployed.children:
+            if name in deployed.children:
                 self._check(deployed.children[name], f"{prefix}{name}/")
-            elif status != "IN_SYNC":
+            elif status not in ("IN_SYNC", "MODIFIED", "DELETED"):
                 unsupported = f"CloudFormation does not check {resource['ResourceType']}"
                 self.unchecked.append((prefix + name, result.get("DriftStatusReason") or failure or unsupported))
 

@@ -20,7 +20,15 @@ if TYPE_CHECKING:
     from berm.providers.cloudformation.stacks import Stacks
 
 _SHORTEST_MASKED = 3
-_NEEDED_TO_PLAN = ("template", "artifacts", "account", "deploy_role_arn", "artifact_role_arn")
+_NEEDED_TO_PLAN = (
+    "template",
+    "artifacts",
+    "profile",
+    "account",
+    "deploy_role_arn",
+    "lookup_role_arn",
+    "artifact_role_arn",
+)
 
 
 class CloudFormationProvider(StackProvider):

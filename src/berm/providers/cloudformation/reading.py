@@ -9,7 +9,7 @@ from typing import Any
 from berm.aws.documents import section
 from berm.aws.parameters import BOOTSTRAP_VERSION, is_list, is_looked_up, no_echo, outputs_using
 from berm.providers.cloudformation.deployed import MASK, Deployed
-from berm.providers.cloudformation.schema import Stack, parse, updated
+from berm.providers.cloudformation.schema import Stack, updated
 from berm.values.core import Value
 
 STUCK = "UPDATE_ROLLBACK_FAILED"
@@ -33,8 +33,7 @@ def with_outcome(stack: Stack, deployed: Deployed) -> Value:
 
 def refreshed(stored: Stack, deployed: Deployed) -> Value:
     """Whatever means the same as what is stored stays as it is stored."""
-    is_same = bool(stored.text("template")) and parse(deployed.text) == stored.template
-    stack = Stack(stored.value if is_same else updated(stored.value, template=deployed.text))
+    stack = Stack(stored.value if deployed.recognize(stored) else updated(stored.value, template=deployed.text))
     known, hidden = stored.parameters, no_echo(stack.template)
     values = {}
     for name, value in deployed.parameters.items():

@@ -15,11 +15,17 @@ POLL_SECONDS = 0.4
 _SLOWEST_SECONDS = 20.0
 _THROTTLED_ATTEMPTS = 10
 _TRANSIENT_ATTEMPTS = 4
+_LOOKUPS = ("list_", "detect_", "describe_events", "describe_stack_drift", "describe_stack_resource_drifts")
+"""The CDK's deploy role may not make these calls unless it is recent, and may never read what drift detection does."""
 
 
 class Service:
-    def __init__(self, account: Account, stopping: Event, say: Callable[[str], None]) -> None:
+    def __init__(
+        self, account: Account, stopping: Event, say: Callable[[str], None], looker: Account | None = None
+    ) -> None:
+        """`looker` makes the calls that list things and detect drift, if `account` does not."""
         self.account = account
+        self._looker = looker or account
         self.say = say
         self._stopping = stopping
         self._interval = POLL_SECONDS
@@ -27,10 +33,10 @@ class Service:
     def call(self, operation: str, *, attempts: int = _TRANSIENT_ATTEMPTS, **arguments: Any) -> Any:
         """Arguments that are None are left out. `attempts` bounds those that fail for no fault of the request."""
         given = {name: value for name, value in arguments.items() if value is not None}
-        throttles = _THROTTLED_ATTEMPTS
+        throttles, account = _THROTTLED_ATTEMPTS, self._looker if operation.startswith(_LOOKUPS) else self.account
         while True:
             try:
-                reply = self.account.call("cloudformation", operation, **given)
+                reply = account.call("cloudformation", operation, **given)
             except CallFailed as failure:
                 throttles -= failure.is_throttled
                 attempts -= not failure.is_throttled

@@ -14,19 +14,20 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from berm.aws.account import Account, CallFailed
-from berm.aws.documents import resources, section
+from berm.aws.documents import section
 from berm.aws.parameters import BOOTSTRAP_VERSION, is_looked_up
 from berm.diagnostics import BermError, Diagnostic, error, warning
 from berm.model.host import Host
 from berm.model.plans import Part
 from berm.model.providers import ProviderLost, Remote, Reply
+from berm.providers.builtin.stacks import check_adoption
 from berm.providers.cloudformation.change_sets import ChangeSet
 from berm.providers.cloudformation.deployed import Deployed, find
 from berm.providers.cloudformation.drift import Drift
 from berm.providers.cloudformation.estimates import Estimate, removals, section_parts
 from berm.providers.cloudformation.reading import STUCK, refreshed, with_outcome, with_outputs
 from berm.providers.cloudformation.resource_types import capabilities
-from berm.providers.cloudformation.schema import BLOCK, Stack, updated
+from berm.providers.cloudformation.schema import BLOCK, Stack, parse, updated
 from berm.providers.cloudformation.service import Service
 from berm.providers.cloudformation.uploads import Uploads
 from berm.providers.cloudformation.watching import Watch, settled
@@ -39,6 +40,8 @@ _SUCCEEDED = ("CREATE_COMPLETE", "UPDATE_COMPLETE", "IMPORT_COMPLETE")
 _REQUEST = ("name", "template", "parameters", "secret_parameters", "tags", "role_arn", "notification_arns", "imports")
 _MEANS = ("template", "artifacts", "artifact_bucket", "artifact_role_arn", "imports", "import_existing")
 """Attributes whose change, alone, is no reason to touch a stack."""
+_SIGN_INS = ("AWS_PROFILE", "AWS_DEFAULT_PROFILE", "AWS_ACCESS_KEY_ID")
+_REACH = ("profile", "account", "deploy_role_arn", "lookup_role_arn", "role_arn")
 _AFTERMATH = {
     "ROLLBACK_COMPLETE": "CloudFormation removed what it had made. The next apply replaces the empty stack.",
     "UPDATE_ROLLBACK_COMPLETE": "CloudFormation rolled the stack back.",
@@ -58,20 +61,21 @@ class Stacks:
         self._host = host
         self._say = say
         self._lock = Lock()
-        self._accounts: dict[str, Account] = {}
-        self._services: dict[Account, Service] = {}
+        self._accounts: dict[tuple[str, str], Account] = {}
+        self._services: dict[tuple[Account, Account], Service] = {}
         self._planned: dict[tuple[Service, str], _Planned] = {}
         self._met: dict[str, Stack] = {}
         """The stacks that plans found to exist already, with the configurations that say how to reach them."""
         self._has_pending = False
 
     def _account(self, stack: Stack) -> Account:
+        environment, region = self._host.environment, stack.text("region")
+        profile = "" if any(map(environment.get, _SIGN_INS)) else stack.text("profile")
         with self._lock:
-            region = stack.text("region")
-            if region not in self._accounts:
-                account = Account(self._host.environment, region)
-                self._accounts[region] = self._accounts.setdefault(account.region, account)
-            return self._accounts[region]
+            if (profile, region) not in self._accounts:
+                account = Account({**environment, "AWS_PROFILE": profile} if profile else environment, region)
+                self._accounts[profile, region] = self._accounts.setdefault((profile, account.region), account)
+            return self._accounts[profile, region]
 
     def _service(self, stack: Stack) -> Service:
         """In another account the stack would seem to be gone, and be created again."""
@@ -80,8 +84,9 @@ class Stacks:
         if account.id != (owner or account.id):
             detail = f"{stack.text('name')} belongs in {owner}, but the credentials are for {account.id}."
             raise error("Wrong AWS account", detail)
+        looker = self._account(stack).assuming(stack.text("lookup_role_arn") or stack.text("deploy_role_arn"))
         with self._lock:
-            return self._services.setdefault(account, Service(account, self.stopping, self._say))
+            return self._services.setdefault((account, looker), Service(account, self.stopping, self._say, looker))
 
     def locate(self, import_id: str) -> Reply:
         """By NAME, REGION/NAME or ARN."""
@@ -90,11 +95,11 @@ class Stacks:
             region, name = import_id.split(":")[3], import_id
         known = self._met.get(import_id, Stack(BLOCK.empty)).value
         value = updated(BLOCK.empty, region=region or None, name=name)
-        stack = Stack(Object(value, **{each: known[each] for each in ("account", "deploy_role_arn", "role_arn")}))
+        stack = Stack(Object(value, **{each: known[each] for each in _REACH}))
         if not (deployed := find(self._service(stack), name)):
             return _GONE
         held = sorted(deployed.description.get("Capabilities", ()))
-        empty = Object(stack.value, artifacts=known["artifacts"], artifact_bucket=known["artifact_bucket"])
+        empty = Object(stack.value, **{each: known[each] for each in ("template", "artifacts", "artifact_bucket")})
         return Reply(Remote(updated(empty, id=deployed.id, capabilities=held)))
 
     def read(self, stored: Stack) -> Reply:
@@ -110,6 +115,8 @@ class Stacks:
         deployed = find(self._service(prior), prior.text("id"))
         if deployed and deployed.description.get("EnableTerminationProtection"):
             raise error("Stack is protected", f"{deployed.name} has termination protection. Turn that off first.")
+        if deployed:
+            deployed.recognize(prior)
         return replace(_GONE, parts=list(removals(deployed)) if deployed else ())
 
     def plan_create(self, config: Value) -> Reply:
@@ -120,7 +127,8 @@ class Stacks:
         protected = False if type(config["termination_protection"]) is Null else config["termination_protection"]
         stack = Stack(updated(config, region=service.account.region, termination_protection=protected))
         estimate = Estimate.of(stack, service.account.pseudo_parameters, None, None)
-        if deployed := find(service, stack.text("name")):
+        # The empty stack that held the last plan's change set may still be being deleted.
+        if deployed := settled(service, stack.text("name")):
             self._met[deployed.id] = stack
             return replace(self._reply(stack, None, estimate, None), existing=deployed.id)
         return self._reply(stack, None, estimate, self._parts(service, stack, None, None, estimate))
@@ -134,11 +142,12 @@ class Stacks:
         service = self._service(stack)
         if not (deployed := settled(service, prior.text("id"))):
             raise error("Stack is gone", f"{stack.text('name')} no longer exists. Plan again, with a refresh.")
+        deployed.recognize(prior)
+        if deployed.id in self._met and deployed.resources:
+            _check_related(stack, deployed)
         if deployed.status in _BEYOND_UPDATE:
             note = warning("Stack cannot be updated", f"{deployed.name} is in {deployed.status}, so it is replaced.")
             return Reply(Remote(updated(proposed, status=STRING.unknown)), [note], [("status",)])
-        if deployed.id in self._met:
-            _check_related(stack, deployed)
         estimate = Estimate.of(stack, service.account.pseudo_parameters, deployed, prior)
         if deployed.status == STUCK:
             if type(config["rollback_failed"]) is not Null:  # Only an undo sets it, and nobody has approved that.
@@ -186,6 +195,8 @@ class Stacks:
         if (planned := self._planned.get(key)) and planned.request == request and planned.change_set.is_available():
             return planned.parts
         self._discard(key)
+        if planned and not deployed:
+            settled(service, stack.text("name"))  # The empty stack goes with its change set.
         self._check_bootstrap(stack)
         change_set = ChangeSet(service, stack, deployed)
         self._planned[key] = _Planned([], change_set, [])
@@ -227,8 +238,10 @@ class Stacks:
         if deployed and prior and deployed.status == STUCK:
             deployed = self._continue_rollback(service, deployed, prior, stack)
         planned = self._planned.get((service, name))
-        if planned is None or planned.request != _request(stack):
+        if planned is None:
             raise error("No change set", f"{name} imports a value that nothing exports. Plan again.")
+        if planned.request != _request(stack) or not (deployed or planned.change_set.id):
+            raise error("Two stacks have one name", f"Both are named {name}. Give each module its own stack_name.")
         change_set, notes = planned.change_set, []
         if change_set.id:
             self._uploads(stack).publish_code()
@@ -307,13 +320,9 @@ def _start(call: Callable[[], object]) -> None:
 
 
 def _check_related(stack: Stack, deployed: Deployed) -> None:
-    """A stack is adopted by its name, which may have come from a directory's and so be a coincidence."""
-    if "Transform" not in stack.template and resources(stack.template).keys().isdisjoint(deployed.resources):
-        detail = (
-            f"A stack named {deployed.name} exists, and has no resource in common with this template. "
-            "Choose another name with -stack, or take it over with berm import."
-        )
-        raise error("Stack name is taken", detail)
+    """What a macro will make of a template is not known, so that is compared with what the stack was made from."""
+    held = section(parse(deployed.text), "Resources") if "Transform" in stack.template else deployed.resources
+    check_adoption(deployed.name, len(held), len(held.keys() - section(stack.template, "Resources").keys()))
 
 
 def _renamed(old: str, new: str) -> BermError:

@@ -28,6 +28,10 @@ class _Entry(Struct):
     trace: list[str] = []
 
 
+class _Role(Struct):
+    arn: str = ""
+
+
 class Properties(Struct, rename="camel"):
     template_file: str = ""
     stack_name: str = ""
@@ -38,6 +42,7 @@ class Properties(Struct, rename="camel"):
     assume_role_arn: str = ""
     assume_role_external_id: str = ""
     cloud_formation_execution_role_arn: str = ""
+    lookup_role: _Role = msgspec.field(default_factory=_Role)
     file: str = ""
     directory_name: str = ""
 
@@ -160,7 +165,8 @@ class AssembledStack:
         root = self._site.host.root
         for entry in self._metadata[construct]:
             frames = entry.data if entry.type == "aws:cdk:creationStack" else entry.trace
-            for found in filter(None, (re.search(_FRAME, str(frame)) for frame in frames or ())):
+            frames = frames if isinstance(frames, list) else []
+            for found in filter(None, (re.search(_FRAME, str(frame)) for frame in frames)):
                 name = os.path.relpath(root / self._site.directory / found[1].removeprefix("file://"), root)
                 if not any(each in name for each in _LIBRARIES) and self._is_own(name):
                     try:

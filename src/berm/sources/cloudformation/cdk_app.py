@@ -34,7 +34,7 @@ def synthesize(site: Site, settings_file: str) -> str:
     """The assembly's directory. A saved plan has the assembly already."""
     document = Document(site.read(settings_file))
     settings = section(document.data)
-    if not isinstance(app := settings.get("app"), str):
+    if not isinstance(app := settings.get("app"), str) or "\0" in f"{app}{settings.get('build')}":
         raise error(
             "Invalid cdk.json", 'It needs an "app": a command, or an assembly\'s directory.', document.span("app")
         )

@@ -35,6 +35,7 @@ def template_module(site: Site, name: str) -> Module:
         for argument, (of, default) in {
             "name": (STRING, chosen or sam.get("stack_name") or default_name(site)),
             "region": (STRING, sam.get("region")),
+            "profile": (STRING, sam.get("profile")),
             "tags": (TEXTS, Map(sam["tags"], STRING) if "tags" in sam else None),
             "role_arn": (STRING, sam.get("role_arn")),
             "termination_protection": (BOOL, None),

@@ -64,8 +64,10 @@ def unbuilt(template: Template, root: Path) -> Iterator[Diagnostic]:
         directory, metadata = root / template.beside(location), section(template.data, "Resources", name, "Metadata")
         if dotted not in ("CodeUri", "ContentUri") or ".aws-sam" in template.name:
             continue
-        manifests = [each for each in _MANIFESTS if (directory / each).is_file() and (directory / each).stat().st_size]
-        if "BuildMethod" in metadata or (manifests and not (directory / "node_modules").is_dir()):
+        manifests = [
+            each for each in _MANIFESTS if os.path.isfile(directory / each) and (directory / each).stat().st_size
+        ]
+        if "BuildMethod" in metadata or (manifests and not os.path.isdir(directory / "node_modules")):
             detail = (
                 f"The code of {name} is uploaded as it is, with no dependencies installed. If it needs any, run "
                 "sam build, and then use .aws-sam/build/template.yaml as -template or as the module's source."

@@ -17,12 +17,14 @@ from berm.values.marks import bare, mark
 from berm.values.types import STRING, Null, list_of
 
 
-def declare(builder: Builder, document: Document, given: Mapping[str, str], *ignored: str) -> dict[str, Expression]:
-    """`given` are defaults that win over the template's."""
+def declare(
+    builder: Builder, document: Document, given: Mapping[str, str], names: Mapping[str, str] | None = None
+) -> dict[str, Expression]:
+    """`given` are defaults that win over the template's. `names` chooses the parameters, and names their variables."""
     usual, secret = defaults(document.data) | dict(given), no_echo(document.data)
     return {
         name: builder.variable(
-            name,
+            names[name] if names else name,
             None,
             usual.get(name),
             document.span("Parameters", name),
@@ -30,7 +32,7 @@ def declare(builder: Builder, document: Document, given: Mapping[str, str], *ign
             sensitive=name in secret,
         )
         for name, declaration in section(document.data, "Parameters").items()
-        if name not in ignored
+        if names is None or name in names
     }
 
 
@@ -105,32 +107,40 @@ def _matches(pattern: str, text: str) -> bool:
 
 def read_file(source: SourceFile) -> dict[str, Value] | None:
     """The AWS CLI's lists, CodePipeline's and Git sync's files, or a YAML mapping. None for Terraform's own forms."""
-    if not source.name.endswith((".json", ".yaml", ".yml")) or source.name.endswith(".tfvars.json"):
+    name = source.name.lower()
+    if not name.endswith((".json", ".yaml", ".yml")) or name.endswith(".tfvars.json"):
         return None
     try:
-        data = Document(source).data
+        data = Document(source, as_written=True).data
     except BermError as cause:  # Its line may hold a secret.
         first = cause.diagnostics[0]
-        raise error("Invalid parameter file", f"{first.span}: {first.detail}") from None
+        raise error("Invalid parameter file", f"{first.span or source.name}: {first.detail}") from None
     if isinstance(data, list):
         return dict(_entry(source, each) for each in data)
     if not isinstance(data, dict):
         raise error("Invalid parameter file", f"{source.name} must hold a list or a mapping of parameters.")
     lowered = {key.lower(): item for key, item in data.items() if isinstance(item, dict)}
     if "parameters" not in lowered and "tags" not in lowered:
-        return None if source.name.endswith(".json") else {name: as_text(each) for name, each in data.items()}
+        return None if name.endswith(".json") else dict(_texts(source, data))
     if "stackpolicy" in lowered:
         raise error("Stack policies are not supported", f"Remove StackPolicy from {source.name}, and use the AWS CLI.")
-    values: dict[str, Value] = {name: as_text(each) for name, each in section(lowered, "parameters").items()}
+    values: dict[str, Value] = dict(_texts(source, section(lowered, "parameters")))
     if tags := section(lowered, "tags"):
-        values["stack_tags"] = Map({key: as_text(each) for key, each in tags.items()}, STRING)
+        values["stack_tags"] = Map(_texts(source, tags), STRING)
     return values
+
+
+def _texts(source: SourceFile, given: Mapping[str, Any]) -> dict[str, str]:
+    for name, value in given.items():
+        if any(isinstance(each, dict) for each in (value if isinstance(value, list) else [value])):
+            raise error("Invalid parameter file", f"In {source.name}, {name} must be a text, a number or a list.")
+    return {name: as_text(value) for name, value in given.items()}
 
 
 def _entry(source: SourceFile, entry: Any) -> tuple[str, str]:
     match entry:
         case {"ParameterKey": str(name), "ParameterValue": value}:
-            return name, as_text(value)
+            return name, _texts(source, {name: value})[name]
         case str() if found := re.fullmatch(r"(?s)(\w+)=(.*)", entry):
             return found[1], found[2]
     detail = f'Each entry of {source.name} needs a ParameterKey and a ParameterValue, or the form "NAME=VALUE".'

@@ -11,8 +11,8 @@ from berm.sources.table import Site
 
 PATTERNS = ("*.yaml", "*.yml", "*.json", "*.template")
 _USUAL = ("template.yaml", "template.yml", "template.json")
-_YAML = r"""(?m)^["']?(AWSTemplateFormatVersion["']?\s*:|Resources["']?\s*:\s*(#.*)?$)"""
-_JSON = r'"AWSTemplateFormatVersion"\s*:|"Resources"\s*:\s*\{[\s\S]*?"Type"\s*:\s*"\w+::'
+_YAML = r"""(?m)^["']?(AWSTemplateFormatVersion["']?\s*:|Resources["']?\s*:[ \t]*([#{&].*)?\r?$)"""
+_JSON = r'"AWSTemplateFormatVersion"\s*:|\A(?>[\s\S]*?"Resources"\s*:\s*\{)[\s\S]*?"Type"\s*:\s*"\w+::'
 
 
 def find_template(site: Site) -> str | None:

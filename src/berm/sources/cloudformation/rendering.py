@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import copy
-import json
 import unicodedata
 from collections.abc import Mapping
 from typing import Any
@@ -11,13 +10,13 @@ from typing import Any
 from berm.aws.archives import ARTIFACT_BUCKET
 from berm.aws.documents import section
 from berm.aws.parameters import as_text
-from berm.diagnostics import BermError, Diagnostic, error
+from berm.diagnostics import BermError, Diagnostic
 from berm.model.host import Host
 from berm.sources.cloudformation import sam
 from berm.sources.cloudformation.linting import lint
 from berm.sources.cloudformation.packaging import Package
 from berm.sources.cloudformation.stack_module import TEXTS, artifact_list
-from berm.sources.cloudformation.template import MAX_TEMPLATE_BYTES, Template
+from berm.sources.cloudformation.template import MAX_TEMPLATE_BYTES, Template, as_json
 from berm.values.core import Marked, Object, Value
 from berm.values.marks import bare
 from berm.values.types import STRING, Unknown, list_of
@@ -72,19 +71,10 @@ class Renderer:
             package.add_nested(data["Resources"][name], self._text(child, package, passed, region))
         translated = _translated(template, data, parameters, region) if sam.is_translatable(data) else data
         # Values are kept in NFC, which would change any other text.
-        if (
-            is_packaged
-            or translated is not data
-            or template.is_rewritten
-            or not unicodedata.is_normalized("NFC", written)
-        ):
-            written = json.dumps(package.with_substitutions(translated), indent=1)
-        if len(written.encode()) > MAX_TEMPLATE_BYTES:
-            detail = (
-                f"CloudFormation takes at most {MAX_TEMPLATE_BYTES:,} bytes. Split {template.name} into nested stacks."
-            )
-            raise error("Template too large", detail, template.document.span())
-        return written
+        is_fit = unicodedata.is_normalized("NFC", written) and len(written.encode()) <= MAX_TEMPLATE_BYTES
+        if is_fit and translated is data and not (is_packaged or template.is_rewritten):
+            return written
+        return as_json(package.with_substitutions(translated), template.document)
 
 
 def _passed(written: Mapping[str, Any], parameters: Mapping[str, Value]) -> dict[str, Value]:

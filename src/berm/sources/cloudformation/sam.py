@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import copy
+import logging
 import re
 from collections.abc import Mapping
 from types import SimpleNamespace
@@ -32,6 +33,7 @@ def translate(template: Template, data: Any, parameters: Mapping[str, str], regi
         from samtranslator.translator.translator import Translator
         from samtranslator.utils.py27hash_fix import to_py27_compatible_template, undo_mark_unicode_str_in_template
 
+    logging.getLogger("samtranslator").setLevel(logging.ERROR)  # It warns of metrics that only the service publishes.
     marked, values = copy.deepcopy(data), dict(parameters)
     for name, resource in resources(marked).items():
         if resource["Type"].startswith("AWS::Serverless::"):
