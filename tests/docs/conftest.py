@@ -5,6 +5,8 @@ import pytest
 from tests.docs.manual import blocks_under
 from tests.docs.reader import Reader
 from tests.lab.certificates import Authority
+from tests.lab.kubernetes import run_cluster
+from tests.lab.programs import Lab
 from tests.lab.resource_manager import ResourceManager, bicep_folder
 
 
@@ -21,6 +23,15 @@ def namespace(reader, lab, kube):
     reader.berm.env |= kube.env
     created = kube.request("POST", "/api/v1/namespaces", {"metadata": {"generateName": "shop-"}})[1]
     return created["metadata"]["name"]
+
+
+@pytest.fixture
+def own_cluster(reader, lab, tmp_path_factory):
+    """For a page that installs kinds, which other tests must not meet."""
+    reader.add_to_path(lab.program("kubectl").parent)
+    with run_cluster(Lab(tmp_path_factory.mktemp("cluster"))) as cluster:
+        reader.berm.env |= cluster.env
+        yield cluster
 
 
 @pytest.fixture

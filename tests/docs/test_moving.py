@@ -4,6 +4,7 @@ import json
 
 import pytest
 
+from tests.lab.kubernetes import run_controllers
 from tests.lab.resource_manager import GROUP
 from tests.lab.servers import eventually
 from tests.runbook.writing import config_map, package, plan, task
@@ -99,31 +100,33 @@ def test_helm(reader, namespace, live):
 
 
 @pytest.mark.page(PAGE, "KUDO")
-def test_kudo(reader, kube, kube_controllers, namespace, live):
-    kube.request("POST", "/apis/apiextensions.k8s.io/v1/customresourcedefinitions", INSTANCES)
+def test_kudo(reader, own_cluster, lab):
+    def live():
+        found = own_cluster.request("GET", "/api/v1/namespaces/shop/configmaps/web")[1]
+        return found["metadata"]["uid"], found["data"]["size"]
+
+    own_cluster.request("POST", "/apis/apiextensions.k8s.io/v1/customresourcedefinitions", INSTANCES)
+    reader.shell("kubectl create namespace shop")
     kind = {"apiVersion": "kudo.dev/v1beta1", "kind": "Instance"}
     instance = kind | {"metadata": {"name": "web", "finalizers": ["kudo.dev.instance.cleanup"]}}
-    path = f"/apis/kudo.dev/v1beta1/namespaces/{namespace}/instances"
-    reader.shell("kubectl wait --for=condition=Established --timeout=2m crd/instances.kudo.dev")
-    eventually(lambda: "kudo.dev" in str(kube.request("GET", "/apis")[1]))
-    owner = kind | {
-        "name": "web",
-        "uid": kube.request("POST", path, instance)[1]["metadata"]["uid"],
-        "controller": True,
-    }
+    eventually(lambda: "kudo.dev" in str(own_cluster.request("GET", "/apis")[1]))
+    made = own_cluster.request("POST", "/apis/kudo.dev/v1beta1/namespaces/shop/instances", instance)[1]
+    owner = kind | {"name": "web", "uid": made["metadata"]["uid"], "controller": True}
     metadata = {"name": "web", "labels": {"kudo.dev/instance": "web"}, "ownerReferences": [owner]}
     owned = {"metadata": metadata, "data": {"size": "5"}}
-    kube.request("POST", f"/api/v1/namespaces/{namespace}/configmaps?fieldManager=manager", owned)
-    before = live()
+    own_cluster.request("POST", "/api/v1/namespaces/shop/configmaps?fieldManager=manager", owned)
+    uid, _ = live()
 
     templates = {"web.yaml": config_map("{{ .Name }}", size="{{ .Params.size }}")}
     reader.berm.write(package([task("web", "Apply", "web.yaml")], templates, [{"name": "size"}], deploy=plan("web")))
     reader.berm.write({"terraform.tfvars": "size = 5"})
-    reader.run("--cascade=orphan", {"shop": namespace})
-    assert live() == before
-    reader.berm.apply("-stack=web", f"-namespace={namespace}", "-var=size=6")
+    # Started after the kind exists, the garbage collector need not wait for its next look at the API.
+    with run_controllers(lab, own_cluster):
+        reader.run("--cascade=orphan")
+    assert live() == (uid, "5")
+    reader.berm.apply("-stack=web", "-namespace=shop", "-var=size=6")
     reader.run("state rm")
-    assert (live(), reader.berm("state", "list").stdout) == ((before[0], {"size": "6"}), "")
+    assert (live(), reader.berm("state", "list").stdout) == ((uid, "6"), "")
 
 
 @pytest.mark.page(PAGE, "CloudFormation, SAM and CDK")

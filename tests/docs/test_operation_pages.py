@@ -7,8 +7,6 @@ import pytest
 import yaml
 
 from tests.lab.git import Repository
-from tests.lab.kubernetes import run_cluster
-from tests.lab.programs import Lab
 
 DRIFTING = """\
 resource "aws_ssm_parameter" "a" {
@@ -73,21 +71,18 @@ def test_reconciling(reader, tmp_path):
 
 
 @pytest.mark.page("docs/operator.md")
-def test_operator(reader, lab, tmp_path_factory):
-    """On a cluster of its own, where no operator runs: the API server judges what the page gives it."""
-    reader.add_to_path(lab.program("kubectl").parent)
-    with run_cluster(Lab(tmp_path_factory.mktemp("cluster"))) as cluster:
-        reader.berm.env |= cluster.env
-        reader.shell("kubectl create namespace team-a && kubectl config set-context --current --namespace=team-a")
-        reader.run("operator manifests")
-        reader.save("kind: Stack", "objects/stack.yaml")
-        reader.berm.write('terraform {\n  required_providers {\n    aws = { source = "hashicorp/aws" }\n  }\n}\n')
-        reader.berm.init()
-        reader.run("operator crds")
-        reader.copy("examples/operator", "objects")
-        reader.shell("kubectl wait --for=condition=Established --timeout=2m crd --all")
-        assert reader.shell("kubectl apply --validate=strict -f objects").count(" created") == 3
-        reader.run("berm.dev/approve")
+def test_operator(reader, own_cluster):
+    """No operator runs: the API server judges what the page gives it."""
+    reader.shell("kubectl create namespace team-a && kubectl config set-context --current --namespace=team-a")
+    reader.run("operator manifests")
+    reader.save("kind: Stack", "objects/stack.yaml")
+    reader.berm.write('terraform {\n  required_providers {\n    aws = { source = "hashicorp/aws" }\n  }\n}\n')
+    reader.berm.init()
+    reader.run("operator crds")
+    reader.copy("examples/operator", "objects")
+    reader.shell("kubectl wait --for=condition=Established --timeout=2m crd --all")
+    assert reader.shell("kubectl apply --validate=strict -f objects").count(" created") == 3
+    reader.run("berm.dev/approve")
 
     assert list(yaml.safe_load(reader.text("resource.customizations"))) == [
         "resource.customizations.health.berm.dev_Stack"

@@ -4,13 +4,14 @@ import functools
 import os
 import shutil
 import sys
+import tomllib
 
 import pytest
 
 from tests.lab.commands import Command
 from tests.lab.git import Repository
 
-NOT_SOURCE = shutil.ignore_patterns(".git", ".venv", ".terraform", "__pycache__", ".*_cache")
+CACHES = shutil.ignore_patterns(".terraform", "__pycache__")
 
 
 def unhooked_environment():
@@ -22,8 +23,12 @@ def unhooked_environment():
 def checkout(lab, pytestconfig):
     """A repository of the project's files, since the real one may be shallow, absent or behind them."""
     repository = Repository(lab.scratch / "checkout", lab.bare_environment())
-    shutil.copytree(pytestconfig.rootpath, repository.path, ignore=NOT_SOURCE, dirs_exist_ok=True)
-    # What running the quickstart leaves behind. No package may hold it.
+    root = pytestconfig.rootpath
+    settings = tomllib.loads((root / "pyproject.toml").read_text())["tool"]["hatch"]["build"]["targets"]["sdist"]
+    for name in (*settings["only-include"], ".gitignore", "pyproject.toml", "README.md"):
+        copy = functools.partial(shutil.copytree, ignore=CACHES) if (root / name).is_dir() else shutil.copy
+        copy(root / name, repository.path / name)
+    # What running the quickstart leaves behind, and a stray file. No package may hold them.
     repository.push({"examples/quickstart/terraform.tfstate.berm/history.1": "", "scratch.txt": ""})
     return repository
 

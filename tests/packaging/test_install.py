@@ -59,7 +59,7 @@ GCP_KEY = 'kms_encryption_key = "projects/a/locations/a/keyRings/a/cryptoKeys/a"
 VAULT = key_provider("azure_vault", 'vault_uri = "https://127.0.0.1:9"', 'vault_key_name = "a"', "key_length = 32")
 APPLY = "apply -auto-approve"
 MISSING = {
-    "s3 backend": (backend("s3", bucket="a", key="a", region="us-east-1"), "init", "aws"),
+    "s3 backend, with no keys": (backend("s3", bucket="a", key="a", region="us-east-1"), "init", "aws"),
     "pg backend": (backend("pg", conn_str="postgres://127.0.0.1:9/a"), "init", "pg"),
     "gcs backend": (backend("gcs", bucket="a"), "init", "gcp"),
     "azurerm backend": (backend("azurerm", storage_account_name="a", container_name="a", key="a"), "init", "azure"),
@@ -116,7 +116,7 @@ def test_every_extra_installs_on_the_newest_python(install, checkout, lab):
 def test_what_is_missing_is_named(install, lab, tmp_path, subtests):
     """One test, so that one worker installs for all the cases."""
     # Should a library stop being optional, whatever it sends ends at a closed port of this machine.
-    nowhere = dict.fromkeys(("HTTP_PROXY", "HTTPS_PROXY"), "http://127.0.0.1:9")
+    nowhere = dict.fromkeys(("AWS_ENDPOINT_URL", "HTTP_PROXY", "HTTPS_PROXY"), "http://127.0.0.1:9")
     program = install("python-oldest", "wheel")
     bare = Command(program, tmp_path, lab.environment() | nowhere | {"PATH": str(program.parent)})
     for feature, (files, command, wanted) in MISSING.items():
