@@ -45,7 +45,8 @@ def live(kube, namespace):
 @pytest.mark.page(PAGE, "Terraform and OpenTofu")
 @pytest.mark.parametrize("peer", ["terraform", "tofu"])
 def test_terraform(reader, request, peer):
-    runner = request.getfixturevalue(peer)
+    reader.shell("mkdir app && cd app")
+    runner = request.getfixturevalue(peer).at("app")
     reader.add_to_path(runner.program.parent)
     runner.write(NAME)
     runner.init()
@@ -68,16 +69,17 @@ def test_terragrunt(reader, lab):
 
 
 @pytest.mark.page(PAGE, "kubectl and Kustomize")
-def test_kustomize(reader, namespace, live):
+@pytest.mark.parametrize("apply", ["kubectl apply", "kubectl apply --server-side --field-manager=berm"])
+def test_kustomize(reader, namespace, live, apply):
     reader.berm.write({"kustomization.yaml": "resources: [web.yaml]", "web.yaml": config_map("web", a=1, b=2)})
     reader.shell(f"kubectl apply -n {namespace} -k .")
     uid, data = live()
     assert "1 to import" in reader.run("berm plan", {"shop": namespace})[0]
-    reader.run("state rm", {"shop": namespace})
+    reader.run("state rm", {"shop": namespace, "kubectl apply": apply})
     assert live() == (uid, data)
 
     reader.berm.write({"web.yaml": config_map("web", a=3)})
-    reader.shell(f"kubectl apply -n {namespace} -k .")
+    reader.shell(f"{apply} -n {namespace} -k .")
     assert live() == (uid, {"a": "3"})
 
 
