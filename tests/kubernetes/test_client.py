@@ -104,7 +104,7 @@ def test_token_file_and_impersonation(kube, tmp_path):
         ({"exec": {"command": "./absent", "installHint": "Get it."}}, "is not installed. Get it."),
         ({"exec": printing(None)}, "did not print an ExecCredential"),
         ({"auth-provider": {"name": "oidc"}}, "does not support"),
-        ({"client-certificate-data": "bm90", "client-key-data": "bm90"}, "cannot be loaded"),
+        ({"client-certificate-data": "bm90", "client-key-data": "bm90"}, "in PEM"),
     ],
 )
 def test_bad_credentials(kube, tmp_path, user, problem):

@@ -82,6 +82,23 @@ def test_generated_and_looked_up_values_do_not_rotate(berm, ns):
     berm.plan("-detailed-exitcode", "-var=host=two")
 
 
+def test_the_checksum_of_a_password_that_is_looked_up_replaces_no_pods(berm, ns):
+    key = """{{ $old := lookup "v1" "Secret" .Release.Namespace "key" }}
+    {{- if and .Release.IsUpgrade (not $old) }}{{ fail "Give the password" }}{{ end -}}
+    """ + template(
+        "Secret", "key", a="x{{ if $old }}{{ $old.data.a | b64dec | substr 1 99 }}{{ else }}{{ randAlpha 9 }}{{ end }}"
+    )
+    web = deployment(replicas=0)
+    checksum = "{{ include (print .Template.BasePath `/key.yaml`) . | sha256sum }}"
+    web["spec"]["template"]["metadata"]["annotations"] = {"sum": checksum, "mode": "{{ .Values.mode }}"}
+    berm.write(chart(values="mode: a", key=key, web=documents(web)))
+    berm.apply()
+    first = ns.get("secrets", "key")["data"]
+    berm.plan("-detailed-exitcode")
+    berm.apply("-var=mode=b")
+    assert (ns.get("secrets", "key")["data"], ns.get("deployments", "web")["metadata"]["generation"]) == (first, 2)
+
+
 def test_hooks(berm, ns):
     def versions():
         found = [*ns.get("jobs")["items"], *ns.get("configmaps")["items"]]
@@ -120,6 +137,24 @@ def test_a_hook_that_leaves_the_chart_does_not_run(berm, ns):
     assert berm("state", "list").stdout == 'k8s_object.all["ConfigMap/settings"]\nk8s_release.this["shop"]\n'
 
 
+def test_a_renamed_module_runs_no_delete_hook_and_a_destroy_runs_it_in_place(berm, ns):
+    berm.write(chart("app/", settings=template("ConfigMap", "settings", a="b"), wipe=hook("wipe", "pre-delete")))
+    for name in ("old", "new"):
+        berm.write(f'module "{name}" {{ source = "./app" }}')
+        berm.apply()
+    assert (ns.names("jobs"), ns.names("configmaps")) == ([], ["settings"])
+    berm.destroy("-namespace=default")
+    assert (ns.names("jobs"), ns.names("configmaps"), ns.names("secrets")) == (["wipe"], [], [])
+
+
+def test_a_kustomization_may_inflate_a_chart(berm, ns):
+    berm.write(chart("base/charts/shop/", key=template("Secret", "key", password="x{{ randAlphaNum 20 }}")))
+    berm.write({"base/kustomization.yaml": "helmCharts: [{name: shop}]", "kustomization.yaml": "resources: [base]"})
+    berm.apply()
+    assert ns.names("secrets") == ["key"]
+    berm.plan("-detailed-exitcode")
+
+
 def test_takes_over_a_release(berm, ns, helm):
     password = template("Secret", "key", password="x{{ randAlphaNum 20 }}")
     berm.write(chart(web=documents(deployment()), key=password, setup=hook("setup", "pre-install,pre-upgrade")))
@@ -127,7 +162,7 @@ def test_takes_over_a_release(berm, ns, helm):
     before = ns.get("deployments", "web"), ns.get("secrets", "key")["data"], ns.get("jobs", "setup")["metadata"]["uid"]
 
     assert "-stack=live" in berm.plan(status=1).stderr
-    assert "3 imported" in berm.apply("-stack=live").stdout
+    assert "5 imported" in berm.apply("-stack=live").stdout
     after = ns.get("deployments", "web")
     assert (after["metadata"]["generation"], container_of(after)) == (1, container_of(before[0]))
     assert (ns.get("secrets", "key")["data"], ns.get("jobs", "setup")["metadata"]["uid"]) == before[1:]

@@ -168,6 +168,14 @@ def test_a_takeover_removes_what_the_next_kubectl_apply_would_have(berm, ns, mod
     berm.plan("-detailed-exitcode")
 
 
+def test_a_context_that_was_switched_to_another_namespace_moves_nothing(berm, ns):
+    write(berm, config_map("settings"))
+    berm.apply()
+    ns.kubectl("config", "set-context", "--current", "--namespace=default")
+    assert f"-namespace={ns.name} to stay" in berm.apply(status=1).stderr
+    berm.plan("-detailed-exitcode", f"-namespace={ns.name}")
+
+
 def test_the_default_strategy_can_be_left(berm, ns):
     for spec in ({}, {"strategy": {"type": "Recreate"}}):
         write(berm, deployment(replicas=0, **spec))

@@ -14,6 +14,7 @@ import msgspec
 from msgspec import Struct
 
 from berm.diagnostics import BermError, error
+from berm.net.tls import tls_context
 
 _EXEC_SECONDS = 300
 _EXEC_EXTENSION = "client.authentication.k8s.io/exec"
@@ -106,24 +107,11 @@ class Access(Struct, frozen=True):
         return info | {"config": extensions.get(_EXEC_EXTENSION)}
 
     def _tls(self, user: Mapping[str, Any]) -> ssl.SSLContext:
-        context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+        authority = _pem(self.cluster, "certificate-authority").decode()
+        certificate, key = (_pem(user, f"client-{name}").decode() for name in ("certificate", "key"))
+        is_insecure = self.cluster.get("insecure-skip-tls-verify") is True
+        context = tls_context(self.environment, authority, certificate, key, is_insecure)
         context.verify_flags |= ssl.VERIFY_X509_PARTIAL_CHAIN  # As in Go, an intermediate authority may be trusted.
-        if self.cluster.get("insecure-skip-tls-verify") is True:
-            context.check_hostname, context.verify_mode = False, ssl.CERT_NONE
-        elif authority := _pem(self.cluster, "certificate-authority"):
-            context.load_verify_locations(cadata=authority.decode("ascii", "ignore"))
-        elif trusted := self.environment.get("SSL_CERT_FILE"):
-            context.load_verify_locations(trusted)
-        else:
-            context.load_default_certs()
-        if certificate := _pem(user, "client-certificate"):
-            import tempfile
-
-            # The ssl module takes a key only from a file. This one is private, and gone at once.
-            with tempfile.NamedTemporaryFile() as file:
-                file.write(certificate + b"\n" + _pem(user, "client-key"))
-                file.flush()
-                context.load_cert_chain(file.name, password="")
         return context
 
 

@@ -8,6 +8,7 @@ import time
 from collections import deque
 from collections.abc import AsyncGenerator, AsyncIterator, MutableSequence
 from contextlib import asynccontextmanager, suppress
+from functools import lru_cache
 from typing import Any, TypeAlias
 from urllib.parse import quote, urlencode, urlsplit
 
@@ -60,8 +61,17 @@ def api_path(api_version: str) -> str:
 
 
 def path_of(api_version: str, plural: str, namespace: str = "", name: str = "") -> str:
+    collection = _collection(api_version, plural, namespace)
+    return f"{collection}/{quote(name, safe='')}" if name else collection
+
+
+@lru_cache
+def _collection(api_version: str, plural: str, namespace: str) -> str:
     within = f"/namespaces/{quote(namespace, safe='')}" if namespace else ""
-    return f"{api_path(api_version)}{within}/{quote(plural)}" + (f"/{quote(name, safe='')}" if name else "")
+    return f"{api_path(api_version)}{within}/{quote(plural)}"
+
+
+_query_text = lru_cache(urlencode)
 
 
 class Client:
@@ -73,6 +83,7 @@ class Client:
 
     def __init__(self, access: Access, most_connections: int = _FEW_CONNECTIONS, is_persistent: bool = False) -> None:
         self.access = access
+        self._server = access.server
         self._most = most_connections
         self._is_persistent = is_persistent
         self._idle: list[tuple[Connection, Credentials]] = []
@@ -96,7 +107,7 @@ class Client:
         **query: Any,
     ) -> Json:
         """`warnings` gets the server's, such as that an API version is deprecated."""
-        target = f"{path}?{urlencode(query)}" if query else path
+        target = f"{path}?{_query_text(tuple(query.items()))}" if query else path
         data = b"" if body is None else msgspec.json.encode(body)
         headers = [("Accept", accept), ("Content-Type", content_type), ("Accept-Encoding", "gzip")]
         # A request keeps its turn while it pauses, so a server that throttles gets fewer.
@@ -249,7 +260,7 @@ class Client:
         """A connection that was opened with earlier credentials may stand on an expired certificate."""
         while self._idle:
             connection, opened_with = self._idle.pop()
-            if connection.is_open and opened_with is credentials:
+            if connection.is_reusable and opened_with is credentials:
                 return connection
             connection.close()
         return None
@@ -281,14 +292,14 @@ class Client:
         own: _Headers,
         data: bytes = b"",
     ) -> Head:
-        url = urlsplit(self.access.server)
+        url = urlsplit(self._server)
         headers = [("Host", url.netloc), ("User-Agent", f"berm/{VERSION}"), *own]
         if url.scheme == "https":  # As in kubectl, credentials are never sent in the clear.
             headers += credentials.headers
         return await connection.ask(method, url.path + target, headers, data)
 
     def _unreachable(self, cause: BaseException | str) -> Unreachable:
-        detail = f"No answer from {self.access.server}: {_reason(cause)}. Check the kubeconfig and the network."
+        detail = f"No answer from {self._server}: {_reason(cause)}. Check the kubeconfig and the network."
         return Unreachable(Diagnostic("Kubernetes cluster is unreachable", detail))
 
 

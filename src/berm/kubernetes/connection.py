@@ -9,19 +9,22 @@ from __future__ import annotations
 import asyncio
 import base64
 import ssl
+import time
 import zlib
 from collections.abc import AsyncIterator, Iterable
-from contextlib import suppress
 from urllib.parse import SplitResult, unquote, urlsplit
 
 from msgspec import Struct
 
 from berm.kubernetes.access import Access
+from berm.net.proxies import proxy_for
 
 BROKEN = (OSError, EOFError, ValueError, zlib.error, asyncio.LimitOverrunError)
 """What a connection raises."""
 _PORTS = {"http": 80, "https": 443, "socks5": 1080, "socks5h": 1080}
 _BUFFER_BYTES = 1 << 20
+_IDLE_SECONDS = 30
+"""Load balancers forget a quiet connection without a word, as while a person reads the plan."""
 
 
 class Head(Struct, frozen=True):
@@ -34,12 +37,13 @@ class Connection:
     def __init__(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
         self._reader = reader
         self._writer = writer
+        self._used = time.monotonic()
 
     @classmethod
     async def open(cls, access: Access, tls: ssl.SSLContext) -> Connection:
         server = urlsplit(access.server)
         host, port = _place(server)
-        proxy = _proxy(access, server.scheme, host)
+        proxy = _proxy(access)
         connection = cls(*await asyncio.open_connection(*_place(proxy or server), limit=_BUFFER_BYTES))
         try:
             if proxy:
@@ -52,13 +56,15 @@ class Connection:
         return connection
 
     @property
-    def is_open(self) -> bool:
-        return not (self._reader.at_eof() or self._writer.is_closing())
+    def is_reusable(self) -> bool:
+        is_closed = self._reader.at_eof() or self._writer.is_closing()
+        return not is_closed and time.monotonic() - self._used < _IDLE_SECONDS
 
     def close(self) -> None:
         self._writer.transport.abort()
 
     async def ask(self, method: str, target: str, headers: Iterable[tuple[str, str]], body: bytes = b"") -> Head:
+        self._used = time.monotonic()
         lines = "".join([f"{name}: {value}\r\n" for name, value in headers])
         self._writer.write(f"{method} {target} HTTP/1.1\r\n{lines}Content-Length: {len(body)}\r\n\r\n".encode() + body)
         while True:
@@ -133,22 +139,6 @@ def _place(url: SplitResult) -> tuple[str, int]:
     return url.hostname, url.port or _PORTS[url.scheme]
 
 
-def _proxy(access: Access, scheme: str, host: str) -> SplitResult | None:
-    def setting(name: str) -> str:
-        return access.environment.get(name.upper()) or access.environment.get(name, "")
-
-    proxy = str(access.cluster.get("proxy-url") or "")
-    if not proxy and (proxy := setting(f"{scheme}_proxy")):
-        exempt = ["localhost", "127.0.0.0/8", "::1", *setting("no_proxy").lower().split(",")]
-        if any(_covers(each.strip(), host, _place(urlsplit(access.server))[1]) for each in exempt):
-            return None
+def _proxy(access: Access) -> SplitResult | None:
+    proxy = str(access.cluster.get("proxy-url") or proxy_for(access.server, access.environment) or "")
     return urlsplit(proxy if "://" in proxy else f"http://{proxy}") if proxy else None
-
-
-def _covers(exemption: str, host: str, port: int) -> bool:
-    from ipaddress import ip_address, ip_network
-
-    exemption = exemption.removesuffix(f":{port}")
-    with suppress(ValueError):
-        return ip_address(host) in ip_network(exemption.strip("[]"), strict=False)
-    return exemption == "*" or f".{host}".endswith(f".{exemption.lstrip('*.')}")

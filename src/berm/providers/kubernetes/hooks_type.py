@@ -30,6 +30,11 @@ class HooksType:
     def __init__(self, session: Session) -> None:
         self._session = session
 
+    async def import_object(self, hooks_id: str) -> Reply:
+        """Importing them is what keeps a module that was only renamed from running its delete hooks."""
+        value = value_of(HOOKS, id=hooks_id, hooks=[], event="adopt", revision=0)
+        return Reply(Remote(value, self._session.memo.encode()))
+
     async def read(self, current: Remote) -> Reply:
         return Reply(current)
 
@@ -41,7 +46,8 @@ class HooksType:
             return Reply(stage=stage)
         rendered = as_plain(config["rendered"]) or {}
         event, is_new = rendered.get("event"), type(before) is Null
-        if event in (None, "") and not is_new:
+        existing = config["id"] if is_new and event not in (None, "install") else ""
+        if event in (None, "") and not is_new and before["revision"]:
             return Reply(prior, authoritative=True, stage=stage)
         if event == "install" and phase == "post":
             event = config["event"]
@@ -53,7 +59,7 @@ class HooksType:
         revision = 1 if is_new else before["revision"] + 1
         event = "adopt" if event in (None, "") else event
         planned = value_of(HOOKS, id=config["id"], hooks=config["hooks"], event=event, revision=revision)
-        return Reply(Remote(planned, self._session.memo.encode()), authoritative=True, stage=stage)
+        return Reply(Remote(planned, self._session.memo.encode()), authoritative=True, existing=existing, stage=stage)
 
     async def _first_event(self, witnesses: list[Json], was_adopted: bool) -> str:
         """Objects with no release record may have come from `helm template`, by way of kubectl or Argo CD."""
@@ -105,6 +111,8 @@ def _phase(value: Value) -> str:
 def _due(value: Value, event: str) -> list[tuple[list[str], Request]]:
     hooks = as_plain(value["hooks"])
     rendered = (as_plain(value["rendered"]) or {}).get("each") or [{}] * len(hooks)
+    for hook in hooks:  # A destroy need not be given the namespace again.
+        hook["manifest"]["metadata"].setdefault("namespace", value["id"].partition("/")[0])
     return [
         (hook["delete_policy"], Request.checked(hook["manifest"], said))
         for hook, said in zip(hooks, rendered, strict=True)

@@ -102,12 +102,11 @@ class ObjectType:
         )
 
     def _check_namespace(self, prior: Remote, ref: Ref) -> None:
-        chosen = self._session.remembered(prior.private).chosen_namespace
-        was = at(prior.value, ("manifest", "metadata", "namespace"))
-        if was == chosen and ref.namespace == self._cluster.namespace and not self._session.memo.chosen_namespace:
-            detail = (
-                f"This was applied with -namespace={chosen}. Give that again, or -namespace={ref.namespace} to move."
-            )
+        """A forgotten flag, or a context that was switched to another namespace, must not move everything."""
+        was, now = self._session.remembered(prior.private).namespace, self._cluster.namespace
+        is_moved = at(prior.value, ("manifest", "metadata", "namespace")) == was != now == ref.namespace
+        if is_moved and not self._session.is_namespace_chosen:
+            detail = f'This was applied in "{was}". Give -namespace={was} to stay there, or -namespace={now} to move.'
             raise error("State belongs to another namespace", detail)
 
     async def _plan_create(self, request: Request, ref: Ref, is_served: bool, is_replacing: bool) -> tuple[Json, str]:

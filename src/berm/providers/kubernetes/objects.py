@@ -64,15 +64,15 @@ class Memo(Struct, kw_only=True, omit_defaults=True):
     version: int
     cluster: str
     server: str
-    chosen_namespace: str = ""
-    """The default namespace, if it was not simply the context's."""
+    namespace: str
+    """For objects that named none."""
     uid: str = ""
     digest: str = ""
     """Of what was last applied, and what came of it. While both are the same, a dry run has nothing to add."""
 
     @classmethod
-    def new(cls, cluster: str, server: str, chosen_namespace: str) -> Memo:
-        return cls(version=_MEMO_VERSION, cluster=cluster, server=server, chosen_namespace=chosen_namespace)
+    def new(cls, cluster: str, server: str, namespace: str) -> Memo:
+        return cls(version=_MEMO_VERSION, cluster=cluster, server=server, namespace=namespace)
 
     @classmethod
     def decode(cls, private: bytes) -> Memo:

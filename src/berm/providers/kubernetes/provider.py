@@ -70,8 +70,9 @@ class KubernetesProvider(InProcessProvider):
         await self.close()
         self._client = Client(access, _MOST_REQUESTS if host.parallelism == _USUAL_PARALLELISM else host.parallelism)
         cluster = Cluster(self._client, settings.get("namespace", ""))
-        memo = Memo.new(await cluster.uid(), access.server, settings.get("namespace", ""))
-        session = self._session = Session(cluster, Writer(cluster, timeout), memo, self._promises)
+        memo = Memo.new(await cluster.uid(), access.server, cluster.namespace)
+        writer, is_chosen = Writer(cluster, timeout), bool(settings.get("namespace"))
+        session = self._session = Session(cluster, writer, memo, self._promises, is_chosen)
         self._types = {OBJECT: ObjectType(session), HOOKS: HooksType(session), RELEASE: ReleaseType(session)}
         return Reply()
 
@@ -148,7 +149,7 @@ class KubernetesProvider(InProcessProvider):
             return refusal("Invalid resource in state", f"The stored {type_name} cannot be read.")
 
     async def import_object(self, type_name: str, import_id: str, identity: Value | None) -> Reply:
-        if type_name == HOOKS or identity is not None:
+        if identity is not None:
             return await super().import_object(type_name, import_id, identity)
         return await _answer(self._type(type_name).import_object(import_id))
 

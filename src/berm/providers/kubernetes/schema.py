@@ -43,7 +43,7 @@ DOCUMENT: Document = {
             rendered=_RENDERED,
         ),
         HOOKS: _schema(
-            id=("string", "required", "RELEASE/pre, or RELEASE/post: whether these run before the objects, or after."),
+            id=("string", "required", "NAMESPACE/RELEASE/pre, or /post for those that run after the objects."),
             hooks=("dynamic", "required", "Each with its `events`, `delete_policy` and `manifest`, in order."),
             event=("string", "optional", "Why they last ran: install or upgrade; or adopt, for which none runs."),
             revision=("number", "computed", "Counts the times that they were due."),

@@ -49,6 +49,8 @@ class Session(Struct, frozen=True):
     memo: Memo
     """For an object that is made now."""
     promises: Promises
+    is_namespace_chosen: bool
+    """The default namespace is not simply the context's."""
 
     def remembered(self, private: bytes) -> Memo:
         """Raises if the object belongs to another cluster, where it would only seem to be missing."""

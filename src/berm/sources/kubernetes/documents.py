@@ -6,6 +6,7 @@ import base64
 import re
 from collections.abc import Iterator
 from contextlib import suppress
+from itertools import count
 from typing import Any, TypeAlias
 
 import msgspec
@@ -17,6 +18,7 @@ from berm.diagnostics import BermError, SourceFile, Span, error
 Json: TypeAlias = dict[str, Any]
 
 MAX_DEPTH = 128
+MAX_NODES = 3_000_000
 MAX_ALIASED_NODES = 200_000
 _WORDS = {
     spelling: value
@@ -90,20 +92,20 @@ def _json_documents(text: str, strict: bool) -> Iterator[tuple[Any, int]]:
             raise ValueError
         return found
 
-    def check_depth(value: Any, depth: int) -> None:
-        if depth > MAX_DEPTH:
+    def check_size(value: Any, depth: int) -> None:
+        if depth > MAX_DEPTH or next(nodes) > MAX_NODES:
             raise ValueError
         for item in value.values() if type(value) is dict else value if type(value) is list else ():
-            check_depth(item, depth + 1)
+            check_size(item, depth + 1)
 
     decoder = json.JSONDecoder(
         object_pairs_hook=mapping, parse_float=_plain_scalar, parse_int=_plain_scalar, parse_constant=int
     )
-    start, end, line = 0, 0, 1
+    start, end, line, nodes = 0, 0, 1, count()
     while following := re.compile(r"\S").search(text, end):
         line, start = line + text.count("\n", start, following.start()), following.start()
         value, end = decoder.raw_decode(text, start)
-        check_depth(value, 0)
+        check_size(value, 0)
         msgspec.json.encode(value)  # Refuses half a surrogate pair.
         if value is not None:
             yield value, line
@@ -136,6 +138,8 @@ class _Reader:
             return self._alias(event, depth)
         if depth > MAX_DEPTH:
             raise self.failure(f"it is nested more than {MAX_DEPTH} levels deep", event.start_mark)
+        if self._nodes > MAX_NODES:
+            raise self.failure(f"it holds more than {MAX_NODES:,} values", event.start_mark)
         before, outer = self._nodes, self._deepest
         self._nodes, self._deepest = before + 1, depth
         if kind is yaml.ScalarEvent:

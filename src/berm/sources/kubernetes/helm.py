@@ -18,7 +18,7 @@ from berm.sources.kubernetes.charts import as_given_to_helm, fetch_dependencies,
 from berm.sources.kubernetes.documents import Document, Json, line_of, named_span, objects_in, parse
 from berm.sources.kubernetes.module import Source, Target, builder_for, declare
 from berm.sources.kubernetes.programs import run_program
-from berm.sources.kubernetes.releases import IS_UPGRADE, REVISION
+from berm.sources.kubernetes.releases import IS_BLIND, IS_UPGRADE, REVISION
 from berm.sources.kubernetes.variation import is_hook
 from berm.sources.table import Site
 from berm.values.core import NULL, List
@@ -122,7 +122,7 @@ class _Helm:
         # `helm template` has no option for the revision.
         first = "" if revision == 1 else f'{{{{- $_ := set .Release "Revision" {revision} -}}}}'
         with as_given_to_helm(self._chart, first) as chart:
-            printed = self._run(command, ["--", release, str(chart)], given, target)
+            printed = self._run(command, ["--", release, str(chart)], given, target, variables[IS_BLIND])
         return self.documents_in(printed, release, target.namespace)
 
     def reads_revision(self, variables: Json) -> bool:
@@ -170,8 +170,8 @@ class _Helm:
                     documents.append(each)
         return documents
 
-    def _run(self, command: list[str], operands: list[str], given: bytes, target: Target) -> SourceFile:
-        if target.version and re.search(rb"\blookup\s+[\"$.(]", self.text):
+    def _run(self, command: list[str], operands: list[str], given: bytes, target: Target, is_blind: bool) -> SourceFile:
+        if target.version and not is_blind and re.search(rb"\blookup\s+[\"$.(]", self.text):
             online = ["--dry-run=server", "--take-ownership", "--disable-openapi-validation"]
             online += [f"--kubeconfig={target.config_path}"] if target.config_path else []
             online += [f"--kube-context={target.context}"] if target.context else []

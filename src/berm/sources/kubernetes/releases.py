@@ -7,8 +7,9 @@ gives what that revision holds. So `.Release` means what it does in Helm, and a 
 from __future__ import annotations
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
+from functools import partial
 from typing import Protocol
 
 from msgspec import Struct
@@ -16,12 +17,12 @@ from msgspec import Struct
 from berm.diagnostics import BermError, SourceFile, error
 from berm.sources.kubernetes.documents import Document, Json
 from berm.sources.kubernetes.variation import Rendered, differences, is_hook, marked
-from berm.values.core import ANY_UNKNOWN, MARKS, UNKNOWN, Object, Value, traits
+from berm.values.core import ANY_UNKNOWN, MARKS, UNKNOWN, Object, Path, Value, traits
 from berm.values.marks import mark_paths
 from berm.values.types import NUMBER, STRING
 from berm.values.verbatim import as_plain, as_value
 
-REVISION, IS_UPGRADE = " revision", " is upgrade"
+REVISION, IS_UPGRADE, IS_BLIND = " revision", " is upgrade", " makes no lookups"
 """They join a chart's variables, under names that no value has."""
 _MAX_WITNESSES = 20
 _DEFINITIONS = ("Namespace", "CustomResourceDefinition")
@@ -66,9 +67,9 @@ class Release:
         self._record: Json | None = None
 
     def render(self, render: Callable[[Value], list[Rendered] | None]) -> list[Rendered] | None:
-        def render_as(revision: Value, is_upgrade: bool) -> list[Rendered] | None:
+        def render_as(revision: Value, is_upgrade: bool, is_blind: bool = False) -> list[Rendered] | None:
             more = {REVISION: revision, IS_UPGRADE: is_upgrade} if is_aware else {}
-            return render(Object(self._variables | more))
+            return render(Object(self._variables | more | {IS_BLIND: is_blind}))
 
         latest, found = self._latest, None
         is_aware = self._chart.reads_revision(as_plain(self._variables))
@@ -82,9 +83,11 @@ class Release:
             return render_as(self._revision, is_upgrade)
         recorded = self._recorded() if is_upgrade else []
         if latest and latest.status == "deployed" and latest.chart == self._label:
+            as_latest = partial(render_as, latest.revision, not latest.was_install)
             with suppress(*[BermError] * is_aware):
-                found = render_as(latest.revision, not latest.was_install)
-            if found is not None and _is_recorded(found, recorded, self._namespace):
+                found = as_latest()
+            changes = None if found is None else _changes(found, recorded, self._namespace)
+            if changes is not None and _keep_checksums(changes, partial(as_latest, is_blind=True)):
                 self._event, self._revision = "", latest.revision
                 return found
         found = render_as(self._revision, is_upgrade) if is_aware or found is None else found
@@ -97,10 +100,11 @@ class Release:
         return found
 
     def _recorded(self) -> list[Document]:
+        """Empty if it holds what Berm cannot read, which no chart that Berm can apply would render."""
         assert self._latest
-        # The last word keeps its lines out of errors.
-        text = SourceFile(f"the record of {self.name}", f"{self._latest.manifest}\n# secret")
-        return self._chart.documents_in(text, self.name, self._namespace)
+        with suppress(BermError):
+            return self._chart.documents_in(SourceFile("", self._latest.manifest), self.name, self._namespace)
+        return []
 
     def _warn_of_leftovers(self, found: list[Rendered], recorded: list[Document]) -> None:
         kept = {_name(each.document.manifest) for each in found}
@@ -157,13 +161,13 @@ class Release:
                 "witnesses": witnesses[:_MAX_WITNESSES],
                 "each": [about(each) for each, _ in chosen],
             }
-            instance = {"id": f"{self.name}/{phase}", "hooks": listed, "rendered": rendered}
+            instance = {"id": f"{self._namespace}/{self.name}/{phase}", "hooks": listed, "rendered": rendered}
             phases[phase] = as_value({self.name: instance} if hooks else {})
         return phases
 
 
-def _is_recorded(found: list[Rendered], recorded: list[Document], namespace: str) -> bool:
-    """Apart from generated values, which may be a hook's name."""
+def _changes(found: list[Rendered], recorded: list[Document], namespace: str) -> list[tuple[Rendered, Path]] | None:
+    """The pod annotations that differ, or None if anything else does. Generated values, such as a hook's name, may."""
 
     def placed(manifest: Json) -> Json:
         return manifest | {"metadata": {"namespace": namespace} | manifest["metadata"]}
@@ -172,19 +176,40 @@ def _is_recorded(found: list[Rendered], recorded: list[Document], namespace: str
     for document in recorded:
         key = "" if is_hook(document.manifest) else _name(document.manifest)
         unmatched.setdefault(key, []).append(placed(document.manifest))
+    changes = []
     for each in (each for each in found if not each.document.is_definition):
         manifest, generated = placed(each.document.manifest), {tuple(one["path"]) for one in each.generated}
         others = unmatched.get("" if is_hook(manifest) else _name(manifest), [])
-        match = next((other for other in others if generated.issuperset(differences(manifest, other))), None)
-        if match is None:
-            return False
-        others.remove(match)
-    return not any(unmatched.values())
+        for other in others:
+            paths = set(differences(manifest, other)) - generated
+            if all(_restarts_pods(manifest, path) for path in paths):
+                changes += [(each, path) for path in paths]
+                others.remove(other)
+                break
+        else:
+            return None
+    return None if any(unmatched.values()) else changes
 
 
-def _restarts_pods(manifest: Json, path: list[str | int]) -> bool:
+def _keep_checksums(changes: list[tuple[Rendered, Path]], render_blind: Callable[[], list[Rendered] | None]) -> bool:
+    """Whether each was generated when `lookup` found nothing, as the checksum of a Secret with a new password is.
+
+    If so, they are marked as generated still, or the second plan would replace the pods.
+    """
+    generated: set[tuple[str, Path]] = set()
+    with suppress(BermError):
+        for each in (changes and render_blind()) or ():
+            generated |= {(_name(each.document.manifest), tuple(one["path"])) for one in each.generated}
+    if not all((_name(each.document.manifest), path) in generated for each, path in changes):
+        return False
+    for each, path in changes:
+        each.generated.append({"path": list(path), "prefix": "", "suffix": ""})
+    return True
+
+
+def _restarts_pods(manifest: Json, path: Sequence[str | int]) -> bool:
     """A random value, a time or a checksum in that place is there so that an upgrade replaces the pods."""
-    return manifest["kind"] != "Job" and path[:4] == ["spec", "template", "metadata", "annotations"]
+    return manifest["kind"] != "Job" and tuple(path[:-1]) == ("spec", "template", "metadata", "annotations")
 
 
 def _name(manifest: Json) -> str:
