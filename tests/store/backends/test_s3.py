@@ -290,3 +290,37 @@ def test_a_state_moves_with_its_history_to_a_bucket_of_the_same_name(s3, berm):
         for settings in ({"max_retries": 1}, {"endpoint": elsewhere.url}):
             s3.configure(given, resource, **settings).init("-force-copy")
             assert (berm("state", "list").stdout, berm("history").stdout) == ("terraform_data.a\n", history)
+
+
+def test_a_web_identity_in_the_environment_is_used(s3, front):
+    (s3.folder / "token").write_text("id-token\n")
+    s3.store(env={"AWS_ACCESS_KEY_ID": "", "AWS_WEB_IDENTITY_TOKEN_FILE": "token", "AWS_ROLE_ARN": ROLE}).read()
+    assert dict(parse_qsl(front.sent("POST")[0].body.decode()))["WebIdentityToken"] == "id-token"
+    assert "Credential=ASIA" in front.requests[-1].headers["Authorization"]
+
+
+@pytest.mark.parametrize("source", ["sso", "container"])
+def test_botocore_supplies_the_credentials_of_sso_and_of_a_container(s3, front, berm, source):
+    """botocore reads the process's own environment, so this takes the command."""
+    granted = {"accessKeyId": "sso-id", "secretAccessKey": "s", "sessionToken": "t", "expiration": 1 << 42}
+    expiry = "2999-01-01T00:00:00Z"
+    replies = {
+        "/federation/credentials": (200, {"roleCredentials": granted}),
+        "/task": (200, {"AccessKeyId": "container-id", "SecretAccessKey": "s", "Token": "t", "Expiration": expiry}),
+    }
+    front.interfere = lambda request: replies.get(request.path)
+    berm = s3.configure(berm)
+    berm.write(
+        {
+            ".aws/config": "[profile sso]\nsso_session = own\nsso_account_id = 1\nsso_role_name = r\n"
+            f"[sso-session own]\nsso_start_url = {front.url}\nsso_region = us-east-1\n",
+            f".aws/sso/cache/{hashlib.sha1(b'own').hexdigest()}.json": json.dumps(
+                {"accessToken": "a", "expiresAt": expiry}
+            ),
+        }
+    )
+    berm.env = {name: value for name, value in berm.env.items() if "ACCESS_KEY" not in name}
+    chosen = {"AWS_PROFILE": "sso"} if source == "sso" else {"AWS_CONTAINER_CREDENTIALS_FULL_URI": f"{front.url}/task"}
+    berm.env |= chosen | {"HOME": str(berm.directory)}
+    berm.init()
+    assert f"Credential={source}-id/" in front.requests[-1].headers["Authorization"]

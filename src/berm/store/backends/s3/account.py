@@ -97,18 +97,23 @@ class Account:
         if not settings.profile:
             key_id, secret, token = (environment.get(name.upper(), "") for name in names)
             found.append(Keys(key_id, secret, settings.token or token))
-        has_web_identity = not settings.profile and environment.get("AWS_WEB_IDENTITY_TOKEN_FILE")
-        if not has_web_identity and not any(name.startswith(_INDIRECT) for name in profile.values):
+        token_file = "" if settings.profile else environment.get("AWS_WEB_IDENTITY_TOKEN_FILE", "")
+        if not token_file and not any(name.startswith(_INDIRECT) for name in profile.values):
             key_id, secret, token = (profile.values.get(name, "") for name in names)
             found.append(Keys(key_id, secret, token or profile.values.get("aws_security_token", "")))
         if usable := [keys for keys in found if keys.id and keys.secret]:
             return lambda: usable[0]
+        if token_file and (role := environment.get("AWS_ROLE_ARN")):
+            name = environment.get("AWS_ROLE_SESSION_NAME", "")
+            return self._assumed(
+                WebIdentity(role_arn=role, session_name=name, web_identity_token_file=token_file), None
+            )
         if profile.chosen and not profile.exists:
             files = f"{profile.config_file} nor {profile.credentials_file}"
             raise misconfigured(f'The AWS profile "{profile.chosen}" is in neither {files}.')
         from berm.store.backends.s3.chain import Chain
 
-        return Chain(settings, profile, str(self._bundle or ""), self.endpoints.service("sts").url, environment)
+        return Chain(settings, profile, str(self._bundle or ""), self.endpoints, environment)
 
     def _assumed(self, role: Role, source: KeySource | None) -> KeySource:
         keys, renew_at = Keys("", ""), 0.0

@@ -8,6 +8,7 @@ from typing import Any
 
 from berm.net.proxies import proxy_for
 from berm.store.backends.faults import failed, needing_extra
+from berm.store.backends.s3.endpoints import Endpoints
 from berm.store.backends.s3.profiles import Profile
 from berm.store.backends.s3.settings import S3Settings
 from berm.store.backends.s3.signing import Keys
@@ -21,7 +22,7 @@ with needing_extra("s3", "aws"):
 
 class Chain:
     def __init__(
-        self, settings: S3Settings, profile: Profile, bundle: str, sts_url: str, environment: Mapping[str, str]
+        self, settings: S3Settings, profile: Profile, bundle: str, endpoints: Endpoints, environment: Mapping[str, str]
     ) -> None:
         self._session = session = botocore.session.Session()
         self._skips_instance = settings.skip_metadata_api_check
@@ -41,11 +42,12 @@ class Chain:
         create_client = session.create_client
 
         def with_settings(service_name: str, **arguments: Any) -> Any:
+            # SSO has a region of its own, so there the URL serves only to choose the proxy.
+            url = endpoints.service(service_name.replace("-", "_")).url
             if service_name == "sts":
-                arguments["endpoint_url"] = sts_url
+                arguments["endpoint_url"] = url
             if settings.insecure:
                 arguments["verify"] = False
-            url = arguments.get("endpoint_url") or f"https://{service_name}.{settings.region}.amazonaws.com"
             proxy = proxy_for(url, environment)
             own = Config(proxies={"http": proxy, "https": proxy} if proxy else {}, connect_timeout=15)
             return create_client(service_name, **arguments | {"config": own.merge(arguments.get("config") or own)})
