@@ -164,3 +164,13 @@ def test_the_history_of_another_state_is_not_rolled_back(stack, tmp_path):
     assert stack.roll_back(status=1) == {}
     assert "has since been deleted or replaced" in stack.output
     assert not (tmp_path / "note.txt").exists()
+
+
+def test_an_undo_never_replaces_an_object_that_it_was_to_update(stack, tmp_path):
+    stack.apply(note("first"))
+    stack.apply(note("second"))
+    run = stack.berm.json("history", "-json")["history"][0]
+    stack.apply(note("third"))
+    assert stack.roll_back(run["id"], status=1) == {"local_file.note": "left"}
+    assert "Undo would replace the object" in stack.output
+    assert (tmp_path / "note.txt").read_text() == "third"

@@ -20,13 +20,14 @@ from berm.engine.operations import Call, Operations, deletion, planned_object
 from berm.engine.parts import check_parts
 from berm.engine.program import Program, upstream
 from berm.engine.provisioning import provision
-from berm.engine.refresh import are_one_object, schema_for
+from berm.engine.refresh import schema_for
 from berm.engine.removals import removal_for
 from berm.engine.runtime import Runtime
 from berm.engine.scheduler import Job
 from berm.engine.scopes import Scope
 from berm.engine.secrets import NewSecrets
 from berm.engine.steps import is_settled
+from berm.engine.takeovers import Takeovers
 from berm.engine.twins import Twins
 from berm.engine.validating import validate_config
 from berm.engine.walk import Walk
@@ -90,6 +91,7 @@ class Applying(Walk):
         self._guard = guard
         self._created_first = _created_first(self.program, plan)
         self._twins = Twins(self.problems)
+        self._takeovers = Takeovers(runtime.knowledge, self.problems)
         self._stops_at_first_error = self.context.settings.rollback and plan.options.mode == "normal"
         self._lookups = Lookups(self.schemas, self.context.directory)
         self._expansions: dict[tuple[Node, ModuleInstance], Instances] = {}
@@ -234,6 +236,8 @@ class Applying(Walk):
             effect.seconds = self.operations.end(address, failed=True)
             raise
         effect.seconds = self.operations.end(address, display_id(value))
+        if not before:
+            self._takeovers.note_created(address, change.provider, value)
         self.counts.changed += bool(before)
         self.counts.added += not before
         return value
@@ -281,10 +285,11 @@ class Applying(Walk):
             if (provisioners := provisioners_for(self.program, address)) and not before.stored.tainted:
                 frame = self._destroy_frame(address, change.before)
                 await provision(provisioners, "destroy", address, frame, self.context, self.problems)
-            if await self._is_taken_over(provider, call):
+            objects = self.operations.recording.state.objects
+            if change.action != "delete-create" and (heir := await self._takeovers.heir(provider, call, objects)):
                 self.operations.write((address, None))
-                detail = f"The create of {address.instance} took over the object that it was to replace."
-                self.problems.warn("Old object not deleted", f"{detail} Deleting that would leave none.", change.span)
+                detail = f"{heir} has taken over the object of {address}. Deleting that would leave none."
+                self.problems.warn("Old object not deleted", detail, change.span)
             elif (result := await self.operations.perform(provider, call)).diagnostics:
                 report(self.root.placed(result.diagnostics, str(address), change.span), self.problems)
         except BermError as cause:
@@ -293,17 +298,6 @@ class Applying(Walk):
             raise self.root.failure(cause, str(address), change.span) from None
         self.operations.end(address)
         self.counts.destroyed += 1
-
-    async def _is_taken_over(self, provider: Provider, call: Call) -> bool:
-        """Many creates overwrite what has their name, so a create-first replacement can be its own old object."""
-        address = call.address
-        if not address.deposed or self._knowledge.of(call.like.provider.source, address.type).state_only:
-            return False
-        assert call.before
-        new = self.operations.recording.state.objects.get(address.with_deposed(""))
-        return new is not None and await are_one_object(
-            provider, call.schema, address.type, call.before, new, self.problems
-        )
 
     def _destroy_frame(self, address: Address, value: Value) -> Frame:
         """A destroy provisioner sees only its own object, its key and paths: its module instance may be gone."""

@@ -93,7 +93,7 @@ class Execution:
                     steps_back = Decisions(run, recording.state, self._runtime.knowledge).steps()
                     rollback = Rollback(self._runtime, operations)
                     undone = await rollback.run(run, steps_back)
-                    _record_undone(run, undone, recording.state, rollback.new_ids)
+                    _record_undone(run, undone, recording.state, rollback.new_ids.all)
             if undone is None:
                 self._conclude(plan, walk, recording.state, failed=problems.has_errors)
                 run.outputs_after = encode_outputs(recording.state.outputs)
@@ -118,7 +118,7 @@ class Execution:
         run = Run(id=recording.id, started=now(), kind="rollback", counts=rollback.counts, undoes=target.id)
         try:
             undone = await rollback.run(target, plan.steps)
-            _record_undone(target, undone, recording.state, rollback.new_ids)
+            _record_undone(target, undone, recording.state, rollback.new_ids.all)
             expected = {step.effect.address for step in plan.steps if step.how == "leave"}
             if missed := [each for each in undone if each.result == "left" and each.address not in expected]:
                 problems.error(

@@ -17,7 +17,6 @@ from berm.engine.instances import Live, display_id, live_object, report
 from berm.engine.parts import shown_parts
 from berm.engine.runtime import Runtime
 from berm.engine.scheduler import Skip
-from berm.engine.undo.rules import attributes_of
 from berm.model.addresses import Address, ProviderAddress
 from berm.model.events import StepFinished, StepStarted
 from berm.model.plans import Change, Part, Unchecked
@@ -70,19 +69,6 @@ async def read_live(
 ) -> Live | None:
     """None if the object is gone. `last` itself if nothing about it changed."""
     return _as_read(schema, last, await provider.read(type_name, last.remote, meta), problems)
-
-
-async def are_one_object(
-    provider: Provider, schema: ResourceSchema, type_name: str, old: Live, new: StoredObject, problems: Diagnostics
-) -> bool:
-    """Whether two records, of which `old` is in the current schema, would have the provider delete the same thing."""
-    if old.stored.provider != new.provider or attributes_of(old.stored).get("id") != attributes_of(new).get("id"):
-        return False
-    successor = await upgraded(provider, schema, type_name, new, problems)
-    if same(old.remote.value, successor.remote.value):
-        return True
-    one, two = [await read_live(provider, schema, type_name, each, None, problems) for each in (old, successor)]
-    return one is not None and two is not None and same(one.remote.value, two.remote.value)
 
 
 def _as_read(schema: ResourceSchema, last: Live, reply: Reply, problems: Diagnostics) -> Live | None:

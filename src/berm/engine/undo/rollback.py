@@ -16,6 +16,7 @@ from berm.engine.runtime import Runtime
 from berm.engine.scheduler import Scheduler, Skip
 from berm.engine.undo import rules
 from berm.engine.undo.by_values import differing, plan_recreate, plan_revert, settable, substituted
+from berm.engine.undo.new_ids import NewIds
 from berm.engine.undo.rules import attributes_of
 from berm.engine.undo.sequence import Part, UndoSequence
 from berm.model.addresses import Address
@@ -26,9 +27,6 @@ from berm.model.schemas import ResourceSchema
 from berm.model.state import StoredObject
 from berm.values.core import Object, Value, is_null
 from berm.values.json_codec import to_json
-
-# Dependents follow a generated address or key as they do an id, but a short value could be theirs by chance.
-_SHORTEST_FOLLOWED = 8
 
 
 class Rollback:
@@ -43,10 +41,7 @@ class Rollback:
         self._lookups = Lookups(runtime.schemas, runtime.context.directory)
         self._warnings = Diagnostics()
         self._results: dict[Address, Undone] = {}
-        self._new_ids: dict[str, dict[str, str]] = {}
-        """For each resource that came back as another object, what its old identifiers have become."""
-        self.new_ids: dict[str, str] = {}
-        """The same for all resources together."""
+        self.new_ids = NewIds()
         self._hanging: dict[str, list[Address]] = {}
         """By the name of what they hung on before the apply."""
         self._returned: list[UndoStep] = []
@@ -134,26 +129,15 @@ class Rollback:
         self.counts.destroyed += call.action == "delete"
         return result.live
 
-    def _ids_for(self, stored: StoredObject) -> dict[str, str]:
-        renewed = filter(None, map(self._new_ids.get, stored.dependencies))
-        return {old: new for each in renewed for old, new in each.items()}
-
     def _note_new_ids(self, step: UndoStep, successor: StoredObject) -> None:
         address, stored = step.effect.address, step.effect.before
         assert stored
         schema = self._schemas[stored.provider.source].resource(address.mode, address.type)
-        generated = set(schema.block.attributes) - set(settable(schema.block)) if schema else set()
-        old, new = attributes_of(stored), attributes_of(successor)
-        found = self._new_ids.setdefault(address.declaration, {})
-        for name in (*sorted(generated), *rules.IDENTIFIERS):
-            before, after = old.get(name), new.get(name)
-            shortest = 1 if name in rules.IDENTIFIERS else _SHORTEST_FOLLOWED
-            if type(before) is str is type(after) and len(before) >= shortest and before != after:
-                found[before] = self.new_ids[before] = after
+        self.new_ids.note(address.declaration, schema, stored, successor)
 
     def _restore(self, step: UndoStep) -> None:
         effect, earlier = step.effect, step.effect.before
-        if earlier and (new_ids := self._ids_for(earlier)):
+        if earlier and (new_ids := self.new_ids.mentioned_by(earlier)):
             earlier = replace(earlier, attributes=to_json(substituted(attributes_of(earlier), new_ids)))
         if effect.action == "no-op" and attributes_of(earlier) == attributes_of(effect.before):
             del self._results[effect.address]
@@ -197,7 +181,7 @@ class Rollback:
         if current is None:
             return None
         earlier = (await self._open(address, stored))[2]
-        target = substituted(earlier.remote.value, self._ids_for(stored))
+        target = substituted(earlier.remote.value, self.new_ids.mentioned_by(stored))
         names = settable(schema.block)
         if effect.after and not effect.failed and (effect.action in ("update", "no-op") or stored is effect.overwrote):
             # What changed for other reasons since is not this rollback's to take back.
@@ -247,7 +231,7 @@ class Rollback:
         if different := differing(schema.block, target, live.remote.value, names):
             self._result(step, "partial", f"read back, it still differs in {', '.join(different)}")
             return False
-        old_ids = self._ids_for(earlier)
+        old_ids = self.new_ids.mentioned_by(earlier)
         stale = [
             n
             for n in settable(schema.block)
@@ -286,7 +270,7 @@ class Rollback:
         address, stored = step.effect.address, step.effect.before
         assert stored
         provider, schema, earlier = await self._open(address, stored)
-        target = substituted(earlier.remote.value, self._ids_for(stored))
+        target = substituted(earlier.remote.value, self.new_ids.mentioned_by(stored))
         heir = self._made_by_apply.get((address.type, rules.fingerprint(stored)))
         if heir and heir in self._objects:
             raise error(f"It is now managed as {heir}")
@@ -323,9 +307,11 @@ class Rollback:
             self._result(step, "left", "the old object no longer exists")
             return
         mirrors = self._knowledge.of(stored.provider.source, address.type).mirrors
-        target = substituted(earlier.remote.value, self._ids_for(stored))
+        target = substituted(earlier.remote.value, self.new_ids.mentioned_by(stored))
         # A mirror shows what its dependents refer to, and lacks what those that are listed as left would add.
-        target = Object(target | {name: substituted(target[name], self.new_ids) for name in mirrors if name in target})
+        target = Object(
+            target | {name: substituted(target[name], self.new_ids.all) for name in mirrors if name in target}
+        )
         is_short = any(self._results[each].result in ("left", "kept") for each in self._hanging_on(step))
         names = [name for name in settable(schema.block) if not (is_short and name in mirrors)]
         self._compare(step, schema, target, live, names, stored)
