@@ -40,6 +40,10 @@ def arn(name):
     return f"arn:aws:cloudformation:us-east-1:123456789012:stack/{name}/1"
 
 
+def change_set_arn(name):
+    return arn(name).replace(":stack/", ":changeSet/")
+
+
 def as_xml(shape, value):
     if shape.type_name == "structure":
         return "".join(f"<{name}>{as_xml(shape.members[name], item)}</{name}>" for name, item in value.items())
@@ -56,7 +60,7 @@ class Hierarchy(WebServer):
 
     def __init__(self):
         super().__init__()
-        self.changes, self.drifts, self.failures, self.calls = {}, {}, {}, []
+        self.changes, self.drifts, self.failures, self.refusals, self.calls = {}, {}, {}, {}, []
         self.status, self.template = "UPDATE_COMPLETE", "{}"
         self._events = {name: [] for name in HELD}
 
@@ -98,7 +102,15 @@ class Hierarchy(WebServer):
                 found = [same | resource(name, each) | self.drifts.get(each, {}) for each in HELD[name]]
                 return {"StackResourceDrifts": found}
             case "CreateChangeSet":
+                if "IncludeNestedStacks" not in given:
+                    self.refusals = {}
+                    self.changes["app"] = [
+                        {k: v for k, v in c.items() if k != "ChangeSetId"} for c in self.changes["app"]
+                    ]
                 return {"Id": "app", "StackId": arn("app")}
+            case "DescribeChangeSet" if name in self.refusals:
+                listed = [{"ResourceChange": each} for each in self.changes.get(name, ())]
+                return {"Status": "FAILED", "StatusReason": self.refusals[name], "Changes": listed}
             case "DescribeChangeSet" if not self.changes:
                 return {"Status": "FAILED", "StatusReason": "The submitted information didn't contain changes."}
             case "DescribeChangeSet":
@@ -132,7 +144,7 @@ def nested_changes(**orders):
     sides = [json.dumps({"Properties": {"BillingMode": each}}) for each in ("PROVISIONED", "PAY_PER_REQUEST")]
     change = {"Action": "Modify", "Replacement": "False", "BeforeContext": sides[0], "AfterContext": sides[1]}
     return {
-        "app": [automatic | resource("app", name) | {"ChangeSetId": name} for name in HELD["app"]],
+        "app": [automatic | resource("app", name) | {"ChangeSetId": change_set_arn(name)} for name in HELD["app"]],
         "Data": [change | resource("Data", "Orders") | orders],
     }
 
@@ -161,6 +173,24 @@ def test_a_nested_replacement_is_guarded_and_a_nested_failure_has_its_line(berm,
     assert f"Failed to update Data/Orders ({TABLE})" in failure
     assert "data.yaml line 2" in failure
     assert "Embedded" not in failure
+
+
+def test_a_nested_change_set_that_fails_is_explained_or_done_without(berm, service):
+    service.changes = nested_changes()
+    outer = f"Nested change set {change_set_arn('Data')} was not successfully created: Currently in FAILED."
+    service.refusals = {"app": outer, "Data": "Parameters: [Size] must have values"}
+    failure = berm.plan(status=1).stderr
+    assert "Data: Parameters: [Size] must have values" in failure
+    assert "template.yaml line 3" in failure
+
+    # This one the service also gives for good templates.
+    service.refusals["Data"] = "Template error: Fn::Select cannot select nonexistent value at index 1"
+    berm.write({"data.yaml": FILES["data.yaml"] + "      TableName: other\n"})
+    refused = berm.apply(status=1)
+    assert "Berm compares the nested stacks itself" in refused.stdout + refused.stderr
+    assert "Data/Orders may be replaced" in refused.stdout
+    assert "Idle may" not in refused.stdout and "Idle will" not in refused.stdout
+    assert "Data/Orders in cloudformation_stack.this" in refused.stderr
 
 
 def test_nested_drift_is_found_and_reconciled(berm, service):

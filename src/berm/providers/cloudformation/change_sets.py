@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import os
+import re
 from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any
@@ -16,7 +17,7 @@ from berm.aws.parameters import defaults, no_echo
 from berm.diagnostics import BermError, Diagnostic, error
 from berm.model.plans import Action, Part
 from berm.providers.cloudformation.deployed import UNDER_REVIEW, Deployed
-from berm.providers.cloudformation.estimates import flattened, policy_remarks, removals
+from berm.providers.cloudformation.estimates import Estimate, flattened, policy_remarks, removals
 from berm.providers.cloudformation.intrinsics import as_value
 from berm.providers.cloudformation.resource_types import NESTED_STACK, PETS, capabilities
 from berm.providers.cloudformation.schema import Stack
@@ -25,8 +26,13 @@ from berm.providers.cloudformation.uploads import Uploads
 from berm.values.core import ANY_UNKNOWN, NULL, Path, Value
 
 _NO_CHANGES = ("didn't contain changes", "No updates are to be performed")
+_MISTAKES = "must have values|do not exist in the template|No export named"
 _TELLING = ("AfterContext", "BeforeContext", "ChangeSetId", "PolicyAction")
 _ACTIONS: dict[str, Action] = {"Add": "create", "Remove": "delete", "Import": "no-op"}
+
+
+class NotNestable(BermError):
+    """The service could not look into nested stacks. That happens to good templates that pass them outputs."""
 
 
 class ChangeSet:
@@ -39,7 +45,7 @@ class ChangeSet:
         self._stack = stack
         self._deployed = deployed
 
-    def create(self, uploads: Uploads, repairs_drift: bool) -> None:
+    def create(self, uploads: Uploads, repairs_drift: bool, nested: bool) -> None:
         """Call `discard` afterwards, whatever happens."""
         stack, deployed, account = self._stack, self._deployed, self._service.account
         template, usual = uploads.template_argument(), defaults(stack.template)
@@ -47,7 +53,7 @@ class ChangeSet:
         name = f"berm-{os.urandom(8).hex()}"
         needed = capabilities(stack)
         has_nested = any(each["Type"] == NESTED_STACK for each in resources(stack.template).values())
-        may_nest = has_nested or "CAPABILITY_AUTO_EXPAND" in needed
+        may_nest = nested and not imports and (has_nested or "CAPABILITY_AUTO_EXPAND" in needed)
         tags = stack.named("tags")
         try:
             made = self._service.call(
@@ -68,7 +74,7 @@ class ChangeSet:
                 NotificationARNs=stack.listed("notification_arns") or None,
                 ResourcesToImport=imports or None,
                 ImportExistingResources=(stack.value["import_existing"] is True and not imports) or None,
-                IncludeNestedStacks=(not imports and may_nest) or None,
+                IncludeNestedStacks=may_nest or None,
                 DeploymentMode="REVERT_DRIFT" if repairs_drift and not imports else None,
                 **template,
             )
@@ -82,7 +88,10 @@ class ChangeSet:
         if described["Status"] != "CREATE_COMPLETE":
             reason = described.get("StatusReason", "")
             if not any(phrase in reason for phrase in _NO_CHANGES):
-                raise BermError(*self._findings(), Diagnostic("CloudFormation refused the change", reason))
+                refusals = self._refusals(self.id, described, "")
+                is_in_doubt = len(refusals) == 1 and not re.search(_MISTAKES, refusals[0].detail)
+                is_nested = may_nest and re.search("Nested change set|TemplateURL", reason)
+                raise (NotNestable if is_nested and is_in_doubt else BermError)(*refusals)
             self.discard()
 
     def _unrecorded(self) -> list[dict[str, Any]]:
@@ -114,13 +123,27 @@ class ChangeSet:
     def _describe(self) -> dict[str, Any]:
         return self._service.call("describe_change_set", ChangeSetName=self.id)
 
-    def _findings(self) -> Iterator[Diagnostic]:
+    def _refusals(self, change_set: str, described: dict[str, Any], prefix: str) -> list[Diagnostic]:
+        """Of a nested change set that failed, its parent says only which it was."""
+        reason = described.get("StatusReason", "")
+        if nested := re.search(r"Nested change set (arn:\S+)", reason):
+            with suppress(CallFailed):
+                listed = (each for each in self._changes(change_set) if each.get("ChangeSetId") == nested[1])
+                name = next((each["LogicalResourceId"] for each in listed), "")
+                inner = self._service.call("describe_change_set", ChangeSetName=nested[1])
+                return self._refusals(nested[1], inner, f"{prefix}{name or inner.get('StackName')}/")
+        detail, path = (f"{prefix[:-1]}: {reason}", ("parts", prefix[:-1])) if prefix else (reason, ())
+        return [*self._findings(change_set, prefix), Diagnostic("CloudFormation refused the change", detail, path=path)]
+
+    def _findings(self, change_set: str, prefix: str) -> Iterator[Diagnostic]:
         """The service's own validation says only that it failed, and keeps the reasons in events."""
         with suppress(CallFailed):
-            events = self._service.call("describe_events", attempts=1, ChangeSetName=self.id)["OperationEvents"]
-            for event in events:
+            for event in self._service.pages(
+                "describe_events", "OperationEvents", attempts=1, ChangeSetName=change_set
+            ):
                 if event.get("ValidationStatus") == "FAILED":
-                    name, steps = event.get("LogicalResourceId", ""), event.get("ValidationPath", "").split("/")[4:]
+                    name = prefix + event.get("LogicalResourceId", "")
+                    steps = event.get("ValidationPath", "").split("/")[4:]
                     detail = f"{name}: {event.get('ValidationStatusReason', '')}"
                     yield Diagnostic("Invalid resource", detail, path=("parts", name, *steps))
 
@@ -133,8 +156,8 @@ class ChangeSet:
                 return False
             raise
 
-    def parts(self) -> list[Part] | None:
-        """None if the service gives no properties, as emulators do not."""
+    def parts(self, estimate: Estimate) -> list[Part] | None:
+        """None if the service gives no properties, as emulators do not. `estimate` is for nested stacks it left out."""
         if not self.id:
             return []
         changes = self._changes(self.id)
@@ -142,7 +165,7 @@ class ChangeSet:
             each.get("Details") or each["Action"] == "Import" or each.keys() & _TELLING for each in changes
         ):
             return None
-        return list(self._parts(changes, self._deployed, ""))
+        return list(self._parts(changes, self._deployed, "", estimate))
 
     def _changes(self, change_set: str) -> list[dict[str, Any]]:
         """Asked for values, the service can leave out a change whose values it cannot foresee. So ask both ways."""
@@ -155,7 +178,9 @@ class ChangeSet:
             found |= {each["LogicalResourceId"]: each for each in changes}
         return list(found.values())
 
-    def _parts(self, changes: list[dict[str, Any]], deployed: Deployed | None, prefix: str) -> Iterator[Part]:
+    def _parts(
+        self, changes: list[dict[str, Any]], deployed: Deployed | None, prefix: str, estimate: Estimate
+    ) -> Iterator[Part]:
         for change in changes:
             name, part = change["LogicalResourceId"], _part(change, prefix)
             inner: list[Part] = []
@@ -163,8 +188,13 @@ class ChangeSet:
                 child = deployed.children.get(name) if deployed else None
                 if part.action == "delete" and child:
                     inner = list(removals(child, f"{part.name}/"))
-                elif change.get("ChangeSetId"):
-                    inner = list(self._parts(self._changes(change["ChangeSetId"]), child, f"{part.name}/"))
+                else:
+                    if change.get("ChangeSetId"):
+                        inner = list(
+                            self._parts(self._changes(change["ChangeSetId"]), child, f"{part.name}/", estimate)
+                        )
+                    elif not part.importing:
+                        inner = [replace(each, certain=False) for each in estimate.within(part.name)]
                     causes = {each.get("ChangeSource") for each in change.get("Details", ())}
                     if part.action == "update" and not inner and causes <= {"Automatic"}:
                         continue  # The service lists every nested stack, changed or not.

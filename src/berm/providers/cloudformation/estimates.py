@@ -6,6 +6,7 @@ That is so for a delete, which has no change set; while a parameter is unknown; 
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
+from functools import cached_property
 from typing import Any
 
 from msgspec.structs import replace
@@ -134,6 +135,14 @@ class Estimate:
                 parts += _removal(name, old, self._prefix)
         return parts
 
+    def within(self, nested_stack: str) -> list[Part]:
+        return [part for part in self._all if part.name.startswith(f"{nested_stack}/")]
+
+    @cached_property
+    def _all(self) -> list[Part]:
+        """From a copy, since working them out marks what they touch."""
+        return Estimate(self._stack, self._template, self._parameters, self._old).parts()
+
     def _part(self, name: str) -> Part | None:
         old, declared = self._old, self._new.declared[name]
         kind, after = declared["Type"], self._new.definition(name)
@@ -166,9 +175,13 @@ class Estimate:
     def _nested(self, name: str) -> list[Part]:
         declared = self._new.declared[name]
         template = self._stack.nested_template(section(declared, "Properties").get("TemplateURL"))
-        if declared["Type"] != NESTED_STACK or template is None:
+        if declared["Type"] != NESTED_STACK:
             return []
         deployed = self._old.deployed.children.get(name) if self._old and self._old.deployed else None
+        if template is None:
+            held = removals(deployed, f"{self._prefix}{name}/") if deployed else ()
+            doubt = ("its template is not local, so Berm cannot tell",)
+            return [replace(part, certain=False, remarks=doubt) for part in held if part.loses_data]
         old = None
         if self._old and deployed:
             earlier = _passed(self._old, name)

@@ -21,7 +21,7 @@ from berm.model.host import Host
 from berm.model.plans import Part
 from berm.model.providers import ProviderLost, Remote, Reply
 from berm.providers.builtin.stacks import check_adoption
-from berm.providers.cloudformation.change_sets import ChangeSet
+from berm.providers.cloudformation.change_sets import ChangeSet, NotNestable
 from berm.providers.cloudformation.deployed import Deployed, find
 from berm.providers.cloudformation.drift import Drift
 from berm.providers.cloudformation.estimates import Estimate, removals, section_parts
@@ -194,24 +194,38 @@ class Stacks:
             return None
         if (planned := self._planned.get(key)) and planned.request == request and planned.change_set.is_available():
             return planned.parts
-        self._discard(key)
-        if planned and not deployed:
-            settled(service, stack.text("name"))  # The empty stack goes with its change set.
         self._check_bootstrap(stack)
-        change_set = ChangeSet(service, stack, deployed)
-        self._planned[key] = _Planned([], change_set, [])
+        repairs_drift = bool(prior and prior.listed("drifted"))
         try:
-            change_set.create(self._uploads(stack), repairs_drift=bool(prior and prior.listed("drifted")))
+            try:
+                change_set = self._new_change_set(service, stack, deployed, repairs_drift, nested=True)
+            except NotNestable as cause:
+                reason = cause.diagnostics[0].detail
+                self._say(f"{key[1]}: Berm compares the nested stacks itself, as CloudFormation cannot ({reason})")
+                change_set = self._new_change_set(service, stack, deployed, repairs_drift, nested=False)
         except BermError as cause:
             self._discard(key)
             if self._has_pending and "No export named" in str(cause):
                 return None  # Another stack of this plan may be about to export it.
             raise
-        parts = change_set.parts()
+        parts = change_set.parts(estimate)
         if parts is None or (change_set.id and not parts and prior and prior.parameters != stack.parameters):
             parts = estimate.parts()
         self._planned[key] = _Planned(request, change_set, parts)
         return parts
+
+    def _new_change_set(
+        self, service: Service, stack: Stack, deployed: Deployed | None, repairs_drift: bool, nested: bool
+    ) -> ChangeSet:
+        """In place of the stack's last one."""
+        if (key := (service, stack.text("name"))) in self._planned:
+            self._discard(key)
+            if not deployed:
+                settled(service, stack.text("name"))  # The empty stack goes with its change set.
+        change_set = ChangeSet(service, stack, deployed)
+        self._planned[key] = _Planned([], change_set, [])
+        change_set.create(self._uploads(stack), repairs_drift, nested)
+        return change_set
 
     def _uploads(self, stack: Stack) -> Uploads:
         return Uploads(

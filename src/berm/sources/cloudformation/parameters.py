@@ -105,16 +105,21 @@ def _matches(pattern: str, text: str) -> bool:
         return True
 
 
+def read_values(source: SourceFile) -> Any:
+    """An error does not quote its line, which may hold a secret."""
+    try:
+        return Document(source, as_written=True).data
+    except BermError as cause:
+        first = cause.diagnostics[0]
+        raise error("Invalid parameter file", f"{first.span or source.name}: {first.detail}") from None
+
+
 def read_file(source: SourceFile) -> dict[str, Value] | None:
     """The AWS CLI's lists, CodePipeline's and Git sync's files, or a YAML mapping. None for Terraform's own forms."""
     name = source.name.lower()
     if not name.endswith((".json", ".yaml", ".yml")) or name.endswith(".tfvars.json"):
         return None
-    try:
-        data = Document(source, as_written=True).data
-    except BermError as cause:  # Its line may hold a secret.
-        first = cause.diagnostics[0]
-        raise error("Invalid parameter file", f"{first.span or source.name}: {first.detail}") from None
+    data = read_values(source)
     if isinstance(data, list):
         return dict(_entry(source, each) for each in data)
     if not isinstance(data, dict):

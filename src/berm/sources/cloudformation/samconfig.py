@@ -7,9 +7,10 @@ import shlex
 import tomllib
 from typing import Any
 
-from berm.aws.documents import Document, section
+from berm.aws.documents import section
 from berm.aws.parameters import as_text
 from berm.diagnostics import error
+from berm.sources.cloudformation.parameters import read_values
 from berm.sources.table import Site
 
 _FILES = ("samconfig.toml", "samconfig.yaml", "samconfig.yml")
@@ -22,7 +23,7 @@ def read_samconfig(site: Site) -> dict[str, Any]:
         return {}
     source = site.read(name)
     try:
-        data = tomllib.loads(source.text) if name.endswith(".toml") else Document(source, as_written=True).data
+        data = tomllib.loads(source.text) if name.endswith(".toml") else read_values(source)
         environment = section(data, site.host.workspace)
         given = section(environment, "global", "parameters") | section(environment, "deploy", "parameters")
         texts = {key: as_text(given[key]) for key in _TEXTS if given.get(key)}
