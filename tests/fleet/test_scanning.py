@@ -159,3 +159,8 @@ def test_a_small_file_cannot_expand_without_end(tmp_path, monkeypatch, name, tex
     monkeypatch.setattr(allowance, "MAX_VALUES", 10_000)
     write(tmp_path, {name: text})
     assert [gap.reason for gap in scan([str(tmp_path)]).gaps] == ["It expands to more than 10,000 values"]
+
+
+def test_an_arm_template_with_comments(tmp_path):
+    write(tmp_path, {"a.jsonc": '{"$schema": "deploymentTemplate.json", // Note.\n"resources": {"a": {"type": "b"}}}'})
+    assert [each.address for each in scan([str(tmp_path)]).resources] == ["a"]

@@ -14,7 +14,7 @@ from berm.fleet.records import Gap
 MAX_FILE_BYTES = 16 << 20
 LOCK_FILE = ".terraform.lock.hcl"
 _SUFFIXES = (
-    *(".tf", ".tofu", ".tfvars", ".hcl", ".json", ".yaml", ".yml", ".template", ".bicep", ".py", ".jsonnet"),
+    *(".tf", ".tofu", ".tfvars", ".hcl", ".json", ".jsonc", ".yaml", ".yml", ".template", ".bicep", ".py", ".jsonnet"),
     "kustomization",
 )
 _INSTALLED = frozenset({"node_modules", "site-packages", "__pycache__"})

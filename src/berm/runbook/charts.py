@@ -7,8 +7,11 @@ place of each value, and a value becomes a parameter if putting its default back
 from __future__ import annotations
 
 import json
+import os
 import re
 from collections.abc import Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
+from itertools import compress
 from pathlib import Path
 from typing import Any
 
@@ -67,7 +70,9 @@ def convert_chart(host: Host, location: str, values: dict[str, Any], folder: Pat
         raise error("Chart cannot be converted", f"{detail} Apply the chart as it is.")
     texts = dict(_leaves(defaults, ())) | dict(_leaves(values, ()))
     markers = {path: f"zq{number}qz" for number, path in enumerate(texts)}
-    chosen = {path: each for path, each in markers.items() if _fits(chart, base, {path: each}, texts)}
+    with ThreadPoolExecutor(os.cpu_count()) as helms:  # A large chart has hundreds of values.
+        fitting = helms.map(lambda path: _fits(chart, base, {path: markers[path]}, texts), markers)
+        chosen = dict(compress(markers.items(), fitting))
     if not _fits(chart, base, chosen, texts):
         candidates, chosen = chosen, {}
         for path, each in candidates.items():

@@ -19,7 +19,7 @@ from berm.fleet.records import Fact, Gap, Plain, Reading
 from berm.lang.compiler import Compiled
 
 KUSTOMIZATIONS = ("kustomization.yaml", "kustomization.yml", "Kustomization")
-_DATA_SUFFIXES = (".yaml", ".yml", ".json", ".template", "kustomization")
+_DATA_SUFFIXES = (".yaml", ".yml", ".json", ".jsonc", ".template", "kustomization")
 _TERRAFORM_SUFFIXES = (".tf", ".tofu", ".tfvars", ".tf.json", ".tofu.json", ".tfvars.json")
 _IGNORED = "Terraform and OpenTofu ignore it, since its extension is not in lower case"
 _TELLING_WORDS = re.compile(rb"""apiVersion["']?\s*:|Resources["']?\s*:|emplate\.json""")

@@ -81,7 +81,7 @@ def documents(source: SourceFile) -> list[Document]:
 
 def is_json(source: SourceFile) -> bool:
     name = source.name.lower()
-    return name.endswith(".json") or (name.endswith(".template") and source.text.lstrip()[:1] == "{")
+    return name.endswith((".json", ".jsonc")) or (name.endswith(".template") and source.text.lstrip()[:1] == "{")
 
 
 def without_comments(text: str) -> str:
