@@ -3,7 +3,7 @@
 import pytest
 
 from berm.diagnostics import BermError, SourceFile
-from berm.sources.kubernetes.documents import as_yaml, named_span, objects_in, parse
+from berm.sources.kubernetes.documents import as_yaml, named_span, objects_in, parse, span_for
 
 
 def read(text, name="a.yaml"):
@@ -80,6 +80,21 @@ def test_a_line_near_a_secret_is_not_quoted():
         read("kind: Secret\nstringData: {a: hunter2]")
     span = failure.value.diagnostics[0].span
     assert span.line == 2 and "hunter2" not in span.source.text
+
+
+@pytest.mark.parametrize("newline", ["\r", "\x85", "\u2028"])
+def test_rare_line_breaks(newline):
+    source = SourceFile("a.yaml", newline.join(["a: 1", "---", "b: 2"]))
+    assert [(value, span_for(value, source, line).line) for value, line in parse(source)] == [
+        ({"a": 1}, 1),
+        ({"b": 2}, 1),
+    ]
+
+
+def test_the_hidden_lines_of_many_secrets_share_their_text():
+    source = SourceFile("a.yaml", "{kind: Secret}\n---\n" * 1000)
+    spans = [span_for(value, source, line) for value, line in parse(source)]
+    assert (spans[-1].line, len({id(each.source) for each in spans})) == (1999, 11)
 
 
 def test_lists_and_nulls():

@@ -6,7 +6,7 @@ import base64
 import re
 from collections.abc import Iterator
 from contextlib import suppress
-from itertools import count
+from functools import lru_cache
 from typing import Any, TypeAlias
 
 import msgspec
@@ -56,10 +56,16 @@ class Document(Struct):
 def line_of(source: SourceFile, line: int = 1, *, hidden: bool = False) -> Span:
     """Errors quote a span's line, so one that may hold a secret stands in a file of its own."""
     if hidden:
-        source = SourceFile(source.name, "\n" * (line - 1) + _HIDDEN_LINE)
+        source = _hidden(source.name, 1 << line.bit_length())
     line = min(line, source.position(len(source.text))[0])
     start = source.line_start(line)
     return Span(source, start, start + len(source.line(line)))
+
+
+@lru_cache(maxsize=16)
+def _hidden(name: str, lines: int) -> SourceFile:
+    """Shared, since one for each of a file's Secrets would take memory that grows with the square of their number."""
+    return SourceFile(name, f"{_HIDDEN_LINE}\n" * lines)
 
 
 def named_span(name: str) -> Span:
@@ -70,7 +76,7 @@ def named_span(name: str) -> Span:
 def parse(source: SourceFile, *, strict: bool = True) -> list[tuple[Any, int]]:
     """Each document that is not empty, with its first line. Unless `strict`, the last of two equal keys wins."""
     text = source.text
-    if source.name.endswith(".json"):
+    if source.name.endswith(".json") and text.count(",") < MAX_NODES:
         with suppress(ValueError, RecursionError):  # It may still be YAML, whose errors are the clearer.
             return list(_json_documents(text, strict))
     reader = _Reader(source, getattr(yaml, "CBaseLoader", yaml.BaseLoader)(text), strict)
@@ -92,20 +98,20 @@ def _json_documents(text: str, strict: bool) -> Iterator[tuple[Any, int]]:
             raise ValueError
         return found
 
-    def check_size(value: Any, depth: int) -> None:
-        if depth > MAX_DEPTH or next(nodes) > MAX_NODES:
+    def check_depth(value: Any, depth: int) -> None:
+        if depth > MAX_DEPTH:
             raise ValueError
         for item in value.values() if type(value) is dict else value if type(value) is list else ():
-            check_size(item, depth + 1)
+            check_depth(item, depth + 1)
 
     decoder = json.JSONDecoder(
         object_pairs_hook=mapping, parse_float=_plain_scalar, parse_int=_plain_scalar, parse_constant=int
     )
-    start, end, line, nodes = 0, 0, 1, count()
+    start, end, line = 0, 0, 1
     while following := re.compile(r"\S").search(text, end):
         line, start = line + text.count("\n", start, following.start()), following.start()
         value, end = decoder.raw_decode(text, start)
-        check_size(value, 0)
+        check_depth(value, 0)
         msgspec.json.encode(value)  # Refuses half a surrogate pair.
         if value is not None:
             yield value, line
@@ -284,6 +290,7 @@ def _copied(value: Any, keep_nulls: bool, holds_texts: bool = False) -> Any:
 
 def span_for(value: Any, source: SourceFile, line: int) -> Span:
     """A line that holds more than one field is not quoted, unless there is no secret about."""
+    line = min(line, source.position(len(source.text))[0])  # YAML has more kinds of line break than a source.
     text = source.line(line)
     is_plain = re.match(r"(apiVersion|kind): [\w./]+\s*$|metadata:\s*$|\{\s*$", text)
     return line_of(source, line, hidden=not is_plain and "secret" in str(value).lower())
