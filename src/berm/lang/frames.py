@@ -13,6 +13,8 @@ from berm.values.limits import LIMIT_EXCEEDED, LimitExceeded, checked_size
 from berm.values.types import Null, Type
 
 MAX_ROUNDS = 10_000_000
+_ROUNDS_PER_FAILURE = 10
+"""A round that fails takes about as long as this many others."""
 
 
 class Frame:
@@ -84,6 +86,7 @@ def item_of(run: Run, frame: Frame, problems: list[Problem]) -> Value:
     try:
         return run(frame)
     except Failure as failed:
+        frame.rounds += _ROUNDS_PER_FAILURE
         problems[:] = problems or failed.problems
         return failed.fallback
 
