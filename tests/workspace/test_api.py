@@ -48,3 +48,11 @@ def test_an_undeclared_variable(open_workspace):
 
 def test_every_public_name_exists():
     assert all(getattr(api, name).__name__ == name for name in api.__all__)
+
+
+def test_a_plan_is_never_turned_into_text_unasked(open_workspace, monkeypatch):
+    shown = []
+    monkeypatch.setattr(api.Plan, "__repr__", lambda plan: shown.append(plan) or "")
+    with open_workspace(names=["x"]) as workspace:
+        assert workspace.plan().has_changes
+    assert not shown

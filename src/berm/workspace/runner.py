@@ -50,8 +50,15 @@ class Runner:
         self._loop = asyncio.Runner()
 
     def run(self, work: Coroutine[Any, Any, T]) -> T:
+        # In restoring the SIGINT handler, asyncio takes the `repr` of its task's result, which can be a whole plan.
+        results: list[T] = []
+
+        async def keep_result() -> None:
+            results.append(await work)
+
         with self.busy():
-            return self._loop.run(work)
+            self._loop.run(keep_result())
+        return results[0]
 
     @contextmanager
     def busy(self) -> Iterator[None]:
