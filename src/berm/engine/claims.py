@@ -4,16 +4,21 @@ from __future__ import annotations
 
 from collections.abc import Hashable
 
-from berm.diagnostics import Diagnostic
+from berm.diagnostics import Diagnostic, warning
 from berm.engine.knowledge.facts import Knowledge
 from berm.engine.undo.rules import identifiers
 from berm.model.addresses import ProviderAddress
 from berm.model.plans import REPLACEMENTS, Change, Plan
-from berm.values.equality import same
+from berm.values.equality import identity_key, same
 from berm.values.marks import bare
 
 
 def settle_claims(plan: Plan, knowledge: Knowledge) -> None:
+    _settle_names(plan, knowledge)
+    _spare_shared_objects(plan, knowledge)
+
+
+def _settle_names(plan: Plan, knowledge: Knowledge) -> None:
     named = [each for each in plan.changes if knowledge.of(each.provider.source, each.address.type).named]
     claimed: dict[tuple[ProviderAddress, str], Change] = {}
     adopted: dict[str, list[Change]] = {}
@@ -34,20 +39,35 @@ def settle_claims(plan: Plan, knowledge: Knowledge) -> None:
             change.action = "forget"
 
 
-def refuse_deleting_imports(plan: Plan, knowledge: Knowledge) -> None:
-    """An import under a new address, with the old block just removed, would delete the object that it imports."""
-
-    def known_as(change: Change) -> Hashable | None:
-        names = identifiers(bare(change.before)) if isinstance(change.before, dict) else ()
-        return (change.provider, change.address.type, frozenset(names)) if names else None
-
-    imported = {known_as(each): each for each in plan.changes if each.importing and each.action in ("no-op", "update")}
-    imported.pop(None, None)
-    for change in plan.changes if imported else ():
-        heir = imported.get(known_as(change)) if change.action in ("delete", *REPLACEMENTS) else None
-        if heir and not knowledge.of(change.provider.source, change.address.type).state_only:
+def _spare_shared_objects(plan: Plan, knowledge: Knowledge) -> None:
+    """An import, or a rename that was cut off after its create, leaves an object under an address that is to go."""
+    leaving = [
+        each
+        for each in plan.changes
+        if each.action in ("delete", *REPLACEMENTS) and not each.address.deposed
+        if not knowledge.of(each.provider.source, each.address.type).state_only
+    ]
+    types = {each.address.type for each in leaving}
+    staying = [each for each in plan.changes if each.address.type in types and each.action in ("no-op", "update")]
+    imported = {_known_as(each): each for each in staying if each.importing}
+    alike = {_whole(each): each for each in staying}
+    for change in filter(_known_as, leaving if staying else ()):
+        if heir := imported.get(_known_as(change)):
             detail = (
                 f"{heir.address} imports the object that this plan deletes as {change.address}. "
                 "Use a moved block in place of the import, or forget the old address with a removed block."
             )
             plan.diagnostics.append(Diagnostic("Imported object would be deleted", detail, heir.span))
+        elif change.action == "delete" and (heir := alike.get(_whole(change))):
+            change.action = "forget"
+            detail = f"{change.address} is only forgotten, because {heir.address} has the very same object."
+            plan.diagnostics.append(warning("Old object not deleted", detail, heir.span))
+
+
+def _known_as(change: Change) -> Hashable | None:
+    names = identifiers(bare(change.before))
+    return (change.provider, change.address.type, frozenset(names)) if names else None
+
+
+def _whole(change: Change) -> Hashable:
+    return change.provider, change.address.type, identity_key(bare(change.before))

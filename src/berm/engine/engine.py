@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from berm.diagnostics import BermError, Diagnostic, Diagnostics, error
 from berm.engine.building import build_program
-from berm.engine.claims import refuse_deleting_imports, settle_claims
+from berm.engine.claims import settle_claims
 from berm.engine.context import Context
 from berm.engine.execution import Execution, is_to_be_undone, now
 from berm.engine.history import changed_since, run_to_undo, save_run
@@ -101,7 +101,6 @@ class Engine:
         planning = await self._planning(start, variables, options)
         plan = await make_plan(planning, state, variables)
         settle_claims(plan, self._knowledge)
-        refuse_deleting_imports(plan, self._knowledge)
         plan.diagnostics += [*notes, *doubt_diagnostics(plan.prior, "warning")]
         if not plan.errored:
             forecast(planning.runtime, plan)
