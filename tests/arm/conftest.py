@@ -24,6 +24,8 @@ class Tenant(ResourceManager):
         super().__init__(authority)
         self.fills_in = {}
         """The properties that every deployed resource gets."""
+        self.documents = documented_operations()
+        """A test of what is newer than the OpenAPI documents at hand sets this to None."""
         self.throttled = set()
         """Each method whose next call is refused. "POLL" stands for a look at a long-running operation."""
 
@@ -63,7 +65,7 @@ def azure(berm, tmp_path_factory):
     with Tenant(Authority(tmp_path_factory.mktemp("authority"))) as server:
         berm.env |= server.env
         yield server
-    for operations in filter(None, (sdk_operations(), documented_operations())):
+    for operations in filter(None, (sdk_operations(), server.documents)):
         assert sorted({found for each in server.exchanges for found in faults(operations, *each)}) == []
 
 

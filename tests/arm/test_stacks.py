@@ -248,3 +248,16 @@ def test_a_deployment_that_cannot_be_polled_is_judged_by_the_stack(berm, azure):
     page = 200, b"<html>", {"Content-Type": "text/html"}
     azure.interfere = lambda request: page if "/deploymentStacks/" in request.path else None
     assert "not one that Azure gives" in said(berm.plan(status=1))
+
+
+def test_a_vaults_secrets_are_detached(berm, azure):
+    azure.documents, secrets = None, "Microsoft.KeyVault/vaults/secrets"
+    berm.write({"main.json": template(**{"vault/a": secrets, "vault/b": secrets})})
+    berm.apply()
+    berm.write({"main.json": template(**{"vault/a": secrets})})
+    assert "a stack cannot delete it" in said(berm.apply())
+    (stack,) = azure.stacks.values()
+    assert stack["properties"]["actionOnUnmanage"]["resourcesWithoutDeleteSupport"] == "detach"
+    berm.destroy()
+    (deletion,) = [request for request in azure.requests if request.method == "DELETE"]
+    assert deletion.query["unmanageAction.ResourcesWithoutDeleteSupport"] == "detach"

@@ -35,6 +35,11 @@ def is_pet(type_name: str) -> bool:
     return any(f"microsoft.{each}/".startswith(start) for each in _PETS.lower().split())
 
 
+def cannot_be_deleted(resource_id: str) -> bool:
+    """By Resource Manager, and so by a stack."""
+    return type_of(resource_id).lower() in ("microsoft.keyvault/vaults/secrets", "microsoft.keyvault/vaults/keys")
+
+
 def type_of(resource_id: str) -> str:
     steps = resource_id.strip("/").split("/")
     kinds = steps[::2]

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import logging
+import re
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from threading import Event
@@ -11,7 +12,9 @@ from typing import Any
 from berm.diagnostics import BermError, Diagnostic, error
 from berm.model.providers import ProviderLost
 from berm.providers.arm.failures import explained
+from berm.providers.arm.resource_ids import cannot_be_deleted
 from berm.providers.arm.schema import Stack
+from berm.providers.arm.what_if import held_by
 
 try:
     from azure import identity
@@ -48,6 +51,12 @@ def sign_in(environment: Mapping[str, str]) -> Any:
         return identity.DefaultAzureCredential(**options)
     except (ValueError, OSError) as cause:
         raise error("Cannot sign in to Azure", str(cause)) from None
+
+
+def _on_unmanage(live: dict[str, Any] | None) -> dict[str, str]:
+    """What becomes of the resources that leave a stack. Unless told to detach it, a stack fails on a vault's secret."""
+    modes = {"resources": "delete", "resourceGroups": "delete", "managementGroups": "detach"}
+    return modes | ({"resourcesWithoutDeleteSupport": "detach"} if any(map(cannot_be_deleted, held_by(live))) else {})
 
 
 class Service:
@@ -100,7 +109,7 @@ class Service:
         """Returns what went wrong once Azure had taken the request. Settings that Berm does not manage are kept."""
         held = live["properties"] if live else {}
         properties = {
-            "actionOnUnmanage": {"resources": "delete", "resourceGroups": "delete", "managementGroups": "detach"},
+            "actionOnUnmanage": _on_unmanage(live),
             "denySettings": {"mode": "none"},
             **{name: held[name] for name in ("denySettings", "description") if held.get(name)},
             **self._stack.content,
@@ -115,9 +124,9 @@ class Service:
             return failure.diagnostics
         return ()
 
-    def delete(self) -> None:
-        modes = {"resources": "delete", "resource_groups": "delete", "management_groups": "detach"}
-        options = {f"unmanage_action_{name}": mode for name, mode in modes.items()}
+    def delete(self, live: dict[str, Any]) -> None:
+        modes = _on_unmanage(live).items()
+        options = {"unmanage_action_" + re.sub("(?=[A-Z])", "_", name).lower(): mode for name, mode in modes}
         with self._translating():
             self._awaited(self._on_stack("begin_delete", **options))
 

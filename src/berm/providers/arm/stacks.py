@@ -184,9 +184,9 @@ class Stacks:
     def delete(self, prior: Stack) -> Reply:
         service = self._service(prior)
         refusal: tuple[Diagnostic, ...] = ()
-        if service.find():
+        if found := service.find():
             try:
-                service.delete()
+                service.delete(found)
             except Refused as failure:
                 refusal = failure.diagnostics
             except BermError as failure:

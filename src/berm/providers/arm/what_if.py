@@ -15,7 +15,7 @@ from msgspec.structs import replace
 
 from berm.model.plans import UNFORESEEN, Part
 from berm.providers.arm.noise import Noise, fingerprint
-from berm.providers.arm.resource_ids import is_pet, part_name, type_of
+from berm.providers.arm.resource_ids import cannot_be_deleted, is_pet, part_name, type_of
 from berm.providers.arm.schema import Stack, as_value
 from berm.values.core import ANY_UNKNOWN, NULL, SENSITIVE, Object, Tuple, Value, is_wholly_known
 from berm.values.marks import mark
@@ -38,6 +38,8 @@ def removal(resource_id: str, stack: Stack) -> Part:
     part = replace(part, pet=part.pet or part.name.lower() in stack.listed("taken_over"))
     if part.type.lower() == "microsoft.management/managementgroups":  # Berm has the stack detach these.
         return replace(part, action="forget")
+    if cannot_be_deleted(resource_id):
+        return replace(part, action="forget", remarks=("a stack cannot delete it; it lasts as long as its vault",))
     is_group = part.type == "Microsoft.Resources/resourceGroups"
     return replace(part, remarks=("with everything in it, even what the stack does not hold",)) if is_group else part
 
