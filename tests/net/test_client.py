@@ -11,7 +11,7 @@ import pytest
 from cryptography import x509
 
 from berm.diagnostics import BermError
-from berm.net.client import Client, TooLarge
+from berm.net.client import Client, TooLarge, _is_same_server
 from berm.net.proxies import proxy_for
 from berm.net.retries import Fault, Passing, Retries, Untrusted
 from berm.net.tls import tls_context
@@ -58,6 +58,9 @@ def raw_server(handle):
         ("state.example", "", True),
         ("127.0.0.1:8080", "", False),
         ("a.state.example", "other, .state.example", False),
+        ("state.example", ".state.example,*.state.example", True),
+        ("a.state.example", "*.state.example", False),
+        ("[fd00::1]:8443", "[fd00::1]:8443", False),
         ("mystate.example", "state.example", True),
         ("state.example:8443", "state.example:8443", False),
         ("state.example", "state.example:443", False),
@@ -174,6 +177,10 @@ def test_a_connection_is_kept_until_the_server_drops_it():
     [
         b"",
         b"SSH-2.0\r\n",
+        b"HTTP/1.1 200 O",
+        b'HTTP/1.1 200 OK\r\nETag: "1"\r\n',
+        b"HTTP/1.1 200 OK\r\nContent-Length: 0",
+        b"HTTP/1.1 103 Early Hints\r\n\r\n",
         b"HTTP/1.1 200 OK\r\nContent-Length: 9\r\n\r\nhalf",
         b"HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n4\r\nhalf\r\n",
         b"HTTP/1.1 200 OK\r\nContent-Encoding: gzip\r\n\r\n" + gzip.compress(b"whole", mtime=0)[:-9],
@@ -213,3 +220,14 @@ def test_pauses_grow_and_heed_the_server_up_to_a_limit(monkeypatch):
     with pytest.raises(Passing, match="last: True"):
         Retries(4, 0.5, 16).run(attempt)
     assert (0.5 <= pauses[0] < 1 <= pauses[1] < 2, pauses[2:]) == (True, [7, 16])
+
+
+def test_a_hint_before_the_reply_is_skipped():
+    reply = b"HTTP/1.1 103 Early Hints\r\nLink: </a>\r\n\r\nHTTP/1.1 200 OK\r\nContent-Length: 2\r\n\r\nok"
+    with raw_server(lambda connection: (connection.recv(1 << 16), connection.sendall(reply))) as port:
+        assert fetch(f"http://{LOOPBACK}:{port}") == (200, b"ok")
+
+
+def test_credentials_follow_a_move_to_https_on_the_same_host_only():
+    targets = ("https://a.test/x", "https://a.test:8443", "https://b.a.test", "http://a.test:81")
+    assert [_is_same_server("http://a.test", target) for target in targets] == [True, False, False, False]

@@ -20,6 +20,7 @@ from typing import cast
 from urllib.parse import SplitResult, quote, unquote, urljoin, urlsplit
 
 from berm.net.proxies import proxy_for
+from berm.net.replies import WholeReply
 from berm.net.retries import Fault, Passing, Untrusted
 from berm.net.tls import quick_context, tls_context
 from berm.version import VERSION
@@ -129,7 +130,7 @@ class Client:
                 if target is None:
                     yield response
                     return
-            if origin(target) != origin(url):
+            if not _is_same_server(url, target):
                 headers = {name: value for name, value in headers.items() if name.lower() in _PUBLIC_HEADERS}
             url = target
         raise Fault(f"it redirects over {MOST_REDIRECTS} times")
@@ -212,6 +213,7 @@ def _dial(
     connection = http.client.HTTPConnection(host, port)
     connection.default_port = _PORTS[scheme]
     connection.auto_open = 0
+    connection.response_class = WholeReply
     first_host, first_port = origin(proxy.geturl())[1:] if proxy else (host, port)
     # As bytes, a name that is ASCII already saves loading the IDNA codec.
     name = cast("str", first_host.encode("ascii" if first_host.isascii() else "idna"))
@@ -235,7 +237,7 @@ def _tunnel(connection: http.client.HTTPConnection, login: Mapping[str, str]) ->
     authority = f"{host}:{connection.port}"
     lines = [f"CONNECT {authority} HTTP/1.1", f"Host: {authority}", *map(": ".join, login.items()), "", ""]
     connection.sock.sendall("\r\n".join(lines).encode())
-    with http.client.HTTPResponse(connection.sock, method="CONNECT") as answer:
+    with WholeReply(connection.sock, method="CONNECT") as answer:
         answer.begin()
     if answer.status >= 500:
         raise Passing(f"could not be reached (the proxy answered {answer.status})")
@@ -277,7 +279,13 @@ def _redirect(method: str, response: Response) -> str | None:
         raise Fault("it redirects to something that is not an HTTP or HTTPS address") from None
     if source[0] == "https" and destination[0] != "https":
         raise Fault("it redirects from HTTPS to plain HTTP")
-    return target if method == "GET" or source == destination else None
+    return target if method == "GET" or _is_same_server(response.url, target) else None
+
+
+def _is_same_server(url: str, target: str) -> bool:
+    """A move to HTTPS counts. Without its credentials, a request for a private state may be answered with 404."""
+    source, destination = origin(url), origin(target)
+    return source == destination or (source, destination) == (("http", source[1], 80), ("https", source[1], 443))
 
 
 def _login(address: SplitResult, header: str) -> dict[str, str]:

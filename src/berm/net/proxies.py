@@ -28,7 +28,10 @@ def _is_exempt(host: str, port: int, no_proxy: str) -> bool:
             if ip_address(host) in ip_network(entry, strict=False):
                 return True
         except ValueError:
-            domain = entry.lstrip("*.")
-            if entry == "*" or (domain and any(f".{name}".endswith(f".{domain}") for name in (host, f"{host}:{port}"))):
+            # A leading dot stands for the subdomains alone.
+            domain = entry.removeprefix("*")
+            suffix = f".{domain.removeprefix('.')}"
+            names = (host, f"[{host}]:{port}" if ":" in host else f"{host}:{port}")
+            if entry == "*" or (domain and any(name == domain or name.endswith(suffix) for name in names)):
                 return True
     return False
