@@ -234,6 +234,7 @@ def test_a_role_is_assumed_again_before_it_expires(s3, front, monkeypatch):
     [
         refusal(503, "SlowDown"),
         refusal(400, "RequestTimeout"),
+        refusal(409, "OperationAborted"),
         refusal(403, "RequestTimeTooSkewed"),
         (502, b"<html>Bad gateway"),
         (200, b"{}", {"ETag": '"1"', "x-amz-checksum-crc32": "AAAAAA=="}),
@@ -324,3 +325,74 @@ def test_botocore_supplies_the_credentials_of_sso_and_of_a_container(s3, front, 
     berm.env |= chosen | {"HOME": str(berm.directory)}
     berm.init()
     assert f"Credential={source}-id/" in front.requests[-1].headers["Authorization"]
+
+
+def section(heading, key):
+    return f"[{heading}]\naws_secret_access_key = s\n  aws_access_key_id = {key}\n"
+
+
+@pytest.mark.parametrize(
+    ("settings", "env", "files"),
+    [
+        ({}, {"AWS_ACCESS_KEY": "right", "AWS_SECRET_KEY": "s"}, {".aws/credentials": section("default", "wrong")}),
+        (
+            {},
+            {"AWS_SHARED_CONFIG_FILE": "a", "AWS_CONFIG_FILE": "b"},
+            {"a": section("default", "right"), "b": section("default", "wrong")},
+        ),
+        (
+            {"profile": "p", "shared_config_files": ["a", "b"]},
+            {},
+            {"a": section("profile p", "right"), "b": "[profile p]\nregion = x\n"},
+        ),
+        (
+            {"profile": "p", "shared_config_files": ["a", "b"]},
+            {},
+            {
+                "a": """[profile p]\ncredential_process = echo '{"Version": 1, "AccessKeyId": "right", """
+                """"SecretAccessKey": "s"}'\n""",
+                "b": "[profile p]\nregion = x\n",
+            },
+        ),
+        ({}, {}, {".aws/credentials": section("default", "right"), ".aws/config": "[default]\nsso_session = a\n"}),
+    ],
+)
+def test_credentials_are_those_that_opentofu_picks(s3, front, settings, env, files):
+    (s3.folder / ".aws").mkdir()
+    for name, text in files.items():
+        (s3.folder / name).write_text(text)
+    env = {"AWS_ACCESS_KEY_ID": "", "AWS_SECRET_ACCESS_KEY": "", "HOME": str(s3.folder)} | env
+    s3.store(env=env, **settings).read()
+    assert "Credential=right/" in front.requests[-1].headers["Authorization"]
+
+
+def test_keys_of_the_process_do_not_stand_in_for_those_of_the_caller(s3, monkeypatch):
+    monkeypatch.setenv("AWS_ACCESS_KEY_ID", "other")
+    monkeypatch.setenv("AWS_SECRET_ACCESS_KEY", "other")
+    assert "no AWS credentials" in failure(s3.store(env={"AWS_ACCESS_KEY_ID": "", "HOME": str(s3.folder)}).read)
+
+
+def test_a_role_that_is_granted_for_less_time_is_assumed_again_sooner(s3, front, monkeypatch):
+    now = time.time()
+    granted = {"AccessKeyId": "a", "SecretAccessKey": "s", "SessionToken": "t"}
+    granted["Expiration"] = time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(now + 600))
+    elements = "".join(f"<{name}>{value}</{name}>" for name, value in granted.items())
+    front.once(lambda request: True, (200, f"<AssumeRoleResponse>{elements}</AssumeRoleResponse>".encode()))
+    store = s3.store(assume_role={"role_arn": ROLE})
+    for seconds, count in ((0, 1), (200, 1), (400, 2)):
+        monkeypatch.setattr("berm.store.backends.s3.account.time", SimpleNamespace(time=(now + seconds).__float__))
+        store.read()
+        assert len(front.sent("POST")) == count
+
+
+@pytest.mark.parametrize("method", ["PUT", "DELETE"])
+def test_an_error_after_the_status_200_is_no_success(s3, front, method):
+    front.once(lambda request: request.method == method, (*refusal(200, "InternalError"), {"ETag": '"1"'}))
+    store_things(s3.store(), a="1")
+    assert (len(front.sent(method, ".tflock")), keys(s3)) == (2, [KEY])
+
+
+def test_a_lock_item_whose_reply_was_lost_is_ours(s3_dynamodb, front):
+    front.once(lambda request: b"attribute_not_exists(LockID)" in request.body, LOSE_REPLY)
+    store_things(s3_dynamodb.store(), a="1")
+    assert s3_dynamodb.store().lock_holder() is None

@@ -11,6 +11,7 @@ from botocore.awsrequest import AWSRequest
 from botocore.config import Config
 from botocore.credentials import Credentials
 
+from berm.diagnostics import BermError
 from berm.store.backends.s3.account import Account
 from berm.store.backends.s3.settings import read_s3_settings
 from berm.store.backends.s3.signing import Keys, signed
@@ -86,6 +87,7 @@ def test_endpoints(session, service):
         ("states", "http://127.0.0.1:9000", "virtual"),
         ("arn:aws:s3:us-west-2:123456789012:accesspoint/states", None, "virtual"),
         ("states--euw1-az1--x-s3", None, "virtual"),
+        ("arn:aws:s3-outposts:eu-west-1:123456789012:outpost/op-01234567890123456/accesspoint/a", None, "virtual"),
     ],
 )
 def test_buckets(session, bucket, endpoint, style):
@@ -113,3 +115,18 @@ def test_signatures(monkeypatch, token, service, method, url, headers, body):
     now = NOW.replace(tzinfo=datetime.UTC).timestamp()
     found = signed(Keys("id", "se/cr+et", token), service, "eu-west-1", method, url, headers, body, now)
     assert found["authorization"] == request.headers["Authorization"]
+
+
+@pytest.mark.parametrize(
+    ("region", "settings", "problem"),
+    [
+        ("cn-north-1", {"use_fips_endpoint": True}, "does not support FIPS"),
+        ("eu-west-1", {"bucket": "arn:aws:s3::123456789012:accesspoint/abc.mrap"}, "several regions"),
+        ("eu-west-1", {"bucket": "arn:aws-cn:s3:cn-north-1:123456789012:accesspoint/a"}, "partition"),
+        ("a.example", {}, "not a valid DNS name"),
+        ("a.example/", {}, "not the name of a region"),
+    ],
+)
+def test_an_endpoint_that_does_not_exist_is_not_made_up(region, settings, problem):
+    with pytest.raises(BermError, match=problem):
+        ours("s3", region, **settings)

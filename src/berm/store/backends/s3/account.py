@@ -14,7 +14,7 @@ import msgspec
 from berm.net.client import Client
 from berm.net.tls import tls_context
 from berm.store.backends.faults import failed, misconfigured
-from berm.store.backends.options import read_named_file, resolve
+from berm.store.backends.options import first_set, read_named_file, resolve
 from berm.store.backends.s3.calls import Call, Caller, read_xml
 from berm.store.backends.s3.endpoints import Endpoints
 from berm.store.backends.s3.profiles import Profile
@@ -26,10 +26,9 @@ KeySource = Callable[[], Keys]
 
 # What is asked of each service that speaks JSON: the prefix of its operations, and the protocol's version.
 _JSON_SERVICES = {"dynamodb": ("DynamoDB_20120810", "1.0"), "kms": ("TrentService", "1.1")}
-# A profile with any of these takes botocore to sign in with.
-_INDIRECT = ("role_arn", "sso_", "credential_", "web_identity_", "login_")
 _USUAL_ROLE_SECONDS = 3600
 _RENEWAL_SECONDS = 300
+_SHORTEST_USE_SECONDS = 30
 
 
 class Account:
@@ -92,13 +91,15 @@ class Account:
 
     def _own_keys(self) -> KeySource:
         settings, environment, profile = self._settings, self._environment, self._profile
-        names = ("aws_access_key_id", "aws_secret_access_key", "aws_session_token")
         found = [Keys(settings.access_key, settings.secret_key, settings.token)]
         if not settings.profile:
-            key_id, secret, token = (environment.get(name.upper(), "") for name in names)
-            found.append(Keys(key_id, secret, settings.token or token))
+            key_id = first_set(environment, "AWS_ACCESS_KEY_ID AWS_ACCESS_KEY")
+            secret = first_set(environment, "AWS_SECRET_ACCESS_KEY AWS_SECRET_KEY")
+            found.append(Keys(key_id, secret, settings.token or environment.get("AWS_SESSION_TOKEN", "")))
         token_file = "" if settings.profile else environment.get("AWS_WEB_IDENTITY_TOKEN_FILE", "")
-        if not token_file and not any(name.startswith(_INDIRECT) for name in profile.values):
+        # For the peers a profile's keys come before its SSO session, and for botocore after.
+        if not token_file and not profile.values.get("role_arn"):
+            names = ("aws_access_key_id", "aws_secret_access_key", "aws_session_token")
             key_id, secret, token = (profile.values.get(name, "") for name in names)
             found.append(Keys(key_id, secret, token or profile.values.get("aws_security_token", "")))
         if usable := [keys for keys in found if keys.id and keys.secret]:
@@ -123,9 +124,11 @@ class Account:
             # By this machine's clock, which may differ from the service's but runs on while the machine sleeps.
             if (now := time.time()) >= renew_at:
                 operation = "AssumeRoleWithWebIdentity" if isinstance(role, WebIdentity) else "AssumeRole"
-                wanted = ("AccessKeyId", "SecretAccessKey", "SessionToken")
-                keys = Keys(*self._sts(operation, self._role_request(role), source, *wanted))
-                renew_at = now + (role.seconds or _USUAL_ROLE_SECONDS) - _RENEWAL_SECONDS
+                wanted = ("AccessKeyId", "SecretAccessKey", "SessionToken", "Expiration")
+                *granted, expiry = self._sts(operation, self._role_request(role), source, *wanted)
+                # A compatible service may grant less time than was asked for.
+                ends = min(now + (role.seconds or _USUAL_ROLE_SECONDS), _timestamp(expiry))
+                keys, renew_at = Keys(*granted), max(ends - _RENEWAL_SECONDS, now + _SHORTEST_USE_SECONDS)
             return keys
 
         return current
@@ -163,3 +166,12 @@ class Account:
         if not all(texts):
             raise failed("use", call.place, f"the reply to {operation} is incomplete")
         return texts
+
+
+def _timestamp(text: str) -> float:
+    from datetime import datetime
+
+    try:
+        return datetime.fromisoformat(text).timestamp()
+    except ValueError:
+        return float("inf")

@@ -30,7 +30,11 @@ if TYPE_CHECKING:
     from xml.etree.ElementTree import Element
 
 _THROTTLED = ("Throttl", "SlowDown", "ProvisionedThroughputExceeded", "RequestLimitExceeded", "TooManyRequests")
-_PASSING = ("RequestTimeout", "PriorRequestNotComplete", "TransactionInProgress", "IDPCommunicationError", "BadDigest")
+_PASSING = (
+    *("RequestTimeout", "PriorRequestNotComplete", "InternalError", "IDPCommunicationError"),
+    *("BadDigest", "XAmzContentSHA256Mismatch"),
+    *("OperationAborted", "ConditionalRequestConflict", "Transaction", "ReplicatedWriteConflict"),
+)
 _FIRST_PAUSE_SECONDS = 0.25
 _LONGEST_PAUSE_SECONDS = 20
 _THROTTLED_SECONDS = 1.0
@@ -91,7 +95,7 @@ class Caller:
         headers["user-agent"] = self._agent
         with self._client.open(call.method, url, headers, call.body, redirects=False) as response:
             data = b"".join(response.chunks(MOST_REPLY_BYTES))
-        if 200 <= response.status < 300:
+        if 200 <= response.status < 300 and not _is_late_error(call, data):
             _verify(response.headers, data)
             return Reply(response.status, response.headers, data, call.place)
         code, message = _problem(response.status, data)
@@ -143,6 +147,13 @@ def _parse_xml(data: bytes) -> Element | None:
     return document
 
 
+def _is_late_error(call: Call, data: bytes) -> bool:
+    """S3 may fail after it has sent the status 200. Only an object's own content can be anything at all."""
+    if call.operation == "GetObject" or b"<Error" not in data[:200]:
+        return False
+    return (document := _parse_xml(data)) is not None and document.tag == "Error"
+
+
 def _verify(headers: Mapping[str, str], data: bytes) -> None:
     """Only a download has a body and such a header. That of an object uploaded in parts ends in `-PARTS`."""
     is_intact = headers.get("x-amz-crc32") is None or headers["x-amz-crc32"] == str(zlib.crc32(data))
@@ -168,6 +179,8 @@ def _refusal(call: Call, response: Response, code: str, message: str) -> BermErr
     region = response.headers.get("x-amz-bucket-region")
     if region and region != call.endpoint.region:
         message = f'The bucket is in {region}, not {call.endpoint.region}. Correct "region"'
+    elif code.startswith("ExpiredToken"):
+        message = "The credentials have expired. A profile with a role, SSO or a process renews its own"
     elif "Signature" in code or "Authorization" in code:
         # Complaints about a signature quote the request that was signed, with its session token.
         message = "Check the credentials, the region and the clock"

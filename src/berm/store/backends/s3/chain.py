@@ -20,12 +20,17 @@ with needing_extra("s3", "aws"):
     from botocore.parsers import ResponseParserError
 
 
+# These would read the process's own variables, which may not be the caller's, or files that the peers never read.
+_UNUSED_SOURCES = ("env", "ec2-credentials-file", "boto-config")
+
+
 class Chain:
     def __init__(
         self, settings: S3Settings, profile: Profile, bundle: str, endpoints: Endpoints, environment: Mapping[str, str]
     ) -> None:
         self._session = session = botocore.session.Session()
-        self._skips_instance = settings.skip_metadata_api_check
+        self._profile = profile
+        self._skipped = (*_UNUSED_SOURCES, *["iam-role"] * settings.skip_metadata_api_check)
         self._is_prepared = False
         variables = {
             "profile": profile.chosen,
@@ -43,7 +48,7 @@ class Chain:
 
         def with_settings(service_name: str, **arguments: Any) -> Any:
             # SSO has a region of its own, so there the URL serves only to choose the proxy.
-            url = endpoints.service(service_name.replace("-", "_")).url
+            url = endpoints.service(service_name).url
             if service_name == "sts":
                 arguments["endpoint_url"] = url
             if settings.insecure:
@@ -58,9 +63,8 @@ class Chain:
     def __call__(self) -> Keys:
         """botocore renews them when they are about to expire."""
         try:
-            if self._skips_instance and not self._is_prepared:
-                self._session.get_component("credential_provider").remove("iam-role")
-            self._is_prepared = True
+            if not self._is_prepared:
+                self._prepare()
             if credentials := self._session.get_credentials():
                 frozen = credentials.get_frozen_credentials()
                 return Keys(frozen.access_key, frozen.secret_key, frozen.token or "")
@@ -75,3 +79,13 @@ class Chain:
             if "header" in reason.lower():
                 reason = "a credential or setting holds a character that cannot be sent, such as a line break"
         raise failed("sign in to", "AWS", reason)
+
+    def _prepare(self) -> None:
+        if self._profile.exists:
+            # The profile may be spread over several files.
+            profiles = self._session.full_config["profiles"]
+            name = self._profile.chosen or "default"
+            profiles[name] = profiles.get(name, {}) | {k: v for k, v in self._profile.values.items() if "\n" not in v}
+        for source in self._skipped:
+            self._session.get_component("credential_provider").remove(source)
+        self._is_prepared = True

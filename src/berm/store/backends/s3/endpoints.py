@@ -15,16 +15,9 @@ from berm.store.backends.options import first_set
 from berm.store.backends.s3.profiles import Profile
 from berm.store.backends.s3.settings import S3Settings, read_endpoints
 
-# By the start of a region's name: the partition's domain, and its domain for IPv6.
-_DOMAINS = {
-    "cn-": ("amazonaws.com.cn", "api.amazonwebservices.com.cn"),
-    "eusc-": ("amazonaws.eu", "api.amazonwebservices.eu"),
-    "us-iso-": ("c2s.ic.gov", "api.aws.ic.gov"),
-    "us-isob-": ("sc2s.sgov.gov", "api.aws.scloud"),
-    "eu-isoe-": ("cloud.adc-e.uk", "api.cloud-aws.adc-e.uk"),
-    "us-isof-": ("csp.hci.ic.gov", "api.aws.hci.ic.gov"),
-    "": ("amazonaws.com", "api.aws"),
-}
+# Only the usual endpoints are worked out here, since loading botocore's rules takes as long as a small plan.
+_USUAL_REGION = r"(us|us-gov|eu|ap|sa|ca|me|af|il|mx)-[a-z]+-\d+"
+_SPECIAL_BUCKET = r"arn:.*|.*--(x|xa|op)-s3"
 
 
 class Endpoint(Struct, frozen=True):
@@ -41,38 +34,37 @@ class Endpoints:
         self._environment = environment
         self._given = read_endpoints(settings)
         fips, dualstack = settings.use_fips_endpoint, settings.use_dualstack_endpoint
-        self._fips = "-fips" if (profile.is_on("use_fips_endpoint") if fips is None else fips) else ""
-        self._dualstack = profile.is_on("use_dualstack_endpoint") if dualstack is None else dualstack
+        self._variant = {
+            "UseFIPS": profile.is_on("use_fips_endpoint") if fips is None else fips,
+            "UseDualStack": profile.is_on("use_dualstack_endpoint") if dualstack is None else dualstack,
+        }
+        self._services: dict[str, Endpoint] = {}
 
     def service(self, name: str) -> Endpoint:
-        region = (name == "sts" and self._settings.sts_region) or self._settings.region
-        region = "us-east-1" if region == "aws-global" else region
-        if custom := self._custom(name):
-            return Endpoint(custom, name, region)
-        # In GovCloud, these have one endpoint, which is the FIPS one.
-        is_always_fips = name in ("sts", "dynamodb") and region.startswith("us-gov-") and not self._dualstack
-        label = name if is_always_fips else name + self._fips
-        return Endpoint(f"https://{label}.{region}.{_domains(region)[self._dualstack]}", name, region)
+        if name not in self._services:
+            region = _checked((name == "sts" and self._settings.sts_region) or self._settings.region)
+            url = self._custom(name) or self._usual(name, region)
+            self._services[name] = Endpoint(url, name, region) if url else _by_rules(name, region, self._variant)
+        return self._services[name]
 
     def bucket(self, name: str) -> Endpoint:
-        settings, custom = self._settings, self._custom("s3")
-        label, service, region = "s3", "s3", "us-east-1" if settings.region == "aws-global" else settings.region
-        zone = ""
-        if name.startswith("arn:"):
-            point = re.fullmatch(r"arn:[\w-]+:s3:([\w-]+):(\d+):accesspoint[/:]([a-z0-9-]+)", name)
-            if not point:
-                raise misconfigured('"bucket" takes a name, or the ARN or alias of an access point in one region.')
-            label, region, name = "s3-accesspoint", point[1], f"{point[3]}-{point[2]}"
-        elif name.endswith("--x-s3"):
-            label, service, zone = "s3express", "s3express", f"-{name.removesuffix('--x-s3').rpartition('--')[2]}"
-        host = f"{label}{self._fips}{zone}{'.dualstack' * self._dualstack}.{region}.{_domains(region)[0]}"
-        url = custom or f"https://{host}"
-        wants_path = label == "s3" and (settings.use_path_style or settings.force_path_style)
+        region, custom = _checked(self._settings.region), self._custom("s3")
+        url = custom or self._usual("s3", region)
+        wants_path = self._settings.use_path_style or self._settings.force_path_style
+        if not url or re.fullmatch(_SPECIAL_BUCKET, name):
+            place = {"Endpoint": custom} if custom else self._variant
+            options = {"ForcePathStyle": wants_path, "UseArnRegion": True, "DisableS3ExpressSessionAuth": True}
+            return _by_rules("s3", region, {"Bucket": name, **place, **options})
         if wants_path or not _can_lead_host(name, url):
-            return Endpoint(f"{url}/{quote(name, safe='')}", service, region)
-        return Endpoint(url.replace("://", f"://{name}.", 1), service, region)
+            return Endpoint(f"{url}/{quote(name, safe='')}", "s3", region)
+        return Endpoint(url.replace("://", f"://{name}.", 1), "s3", region)
+
+    def _usual(self, service: str, region: str) -> str:
+        is_usual = re.fullmatch(_USUAL_REGION, region) and not any(self._variant.values())
+        return f"https://{service}.{region}.amazonaws.com" if is_usual else ""
 
     def _custom(self, service: str) -> str:
+        service = service.replace("-", "_")
         name, environment = service.upper(), self._environment
         is_ignored = environment.get("AWS_IGNORE_CONFIGURED_ENDPOINT_URLS", "").lower() == "true"
         url = self._given.get(service) or first_set(environment, f"AWS_ENDPOINT_URL_{name} AWS_{name}_ENDPOINT")
@@ -84,10 +76,16 @@ class Endpoints:
         return url
 
 
-def _domains(region: str) -> tuple[str, str]:
-    if not re.fullmatch(r"[A-Za-z0-9-]+", region):
+def _checked(region: str) -> str:
+    if not re.fullmatch(r"[\w.-]+", region, re.ASCII):
         raise misconfigured(f'"{region}" is not the name of a region, such as eu-west-1.')
-    return next(domains for start, domains in _DOMAINS.items() if region.startswith(start))
+    return "us-east-1" if region == "aws-global" else region
+
+
+def _by_rules(service: str, region: str, parameters: Mapping[str, object]) -> Endpoint:
+    from berm.store.backends.s3.rules import by_rules
+
+    return Endpoint(*by_rules(service, region, **parameters))
 
 
 def _can_lead_host(bucket: str, url: str) -> bool:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 from berm.diagnostics import SourceFile
@@ -19,25 +19,27 @@ class Profile:
         self.chosen = settings.profile or first_set(environment, "AWS_PROFILE AWS_DEFAULT_PROFILE")
         """Empty for the default one."""
 
-        def files(given: list[str], variable: str, usual: str) -> dict[Path, Sections]:
-            names = [name for name in given if name] or [environment.get(variable) or usual]
+        def files(given: list[str], variables: str, usual: str) -> dict[Path, Sections]:
+            names = [name for name in given if name] or [first_set(environment, variables) or usual]
             return {path: _sections(path) for path in (resolve(directory, name, environment) for name in names)}
 
         name = self.chosen or "default"
         credentials_names = settings.shared_credentials_files or [settings.shared_credentials_file]
         credentials = files(credentials_names, "AWS_SHARED_CREDENTIALS_FILE", "~/.aws/credentials")
-        configs = files(settings.shared_config_files, "AWS_CONFIG_FILE", "~/.aws/config")
+        configs = files(settings.shared_config_files, "AWS_SHARED_CONFIG_FILE AWS_CONFIG_FILE", "~/.aws/config")
         headings = [f"profile {name}"] if name != "default" else ["default", "profile default"]
         self.credentials_file = _last_with(credentials, [name])
         self.config_file = _last_with(configs, headings)
-        self._config = configs[self.config_file]
-        found = [*map(self._config.get, headings), credentials[self.credentials_file].get(name)]
+        self._configs = list(configs.values())
+        found = [sections.get(heading) for sections in self._configs for heading in headings]
+        found += [sections.get(name) for sections in credentials.values()]
         self.exists = any(section is not None for section in found)
         self.values = {key: value for section in found if section for key, value in section.items()}
 
     def endpoint(self, service: str) -> str:
         """The service's own, from the `services` section that the profile names, or else the profile's."""
-        services = self._config.get(f"services {self.values.get('services')}", {})
+        heading = f"services {self.values.get('services')}"
+        services = {key: value for sections in self._configs for key, value in sections.get(heading, {}).items()}
         pairs = (line.partition("=") for line in services.get(service, "").splitlines())
         own = {name.strip(): _unquoted(value.strip()) for name, _, value in pairs}
         return own.get("endpoint_url") or self.values.get("endpoint_url", "")
@@ -47,7 +49,7 @@ class Profile:
 
 
 def _last_with(files: dict[Path, Sections], headings: list[str]) -> Path:
-    """botocore reads one file of each kind, so of several, Berm uses the last that has the profile."""
+    """botocore reads one file of each kind, so of several, it gets the last that has the profile."""
     having = [path for path, sections in files.items() if not sections.keys().isdisjoint(headings)]
     return having[-1] if having else next(iter(files))
 
@@ -60,7 +62,7 @@ def _sections(path: Path) -> Sections:
 
     parser = configparser.RawConfigParser(strict=False, default_section="", inline_comment_prefixes=("#", ";"))
     try:
-        parser.read_file(SourceFile.decode(str(path), content).text.splitlines())
+        parser.read_file(_aligned(SourceFile.decode(str(path), content).text))
     except configparser.Error as cause:
         # The parser's own message quotes the line, which may hold a key.
         line = getattr(cause, "lineno", None) or getattr(cause, "errors", [("?",)])[0][0]
@@ -69,6 +71,18 @@ def _sections(path: Path) -> Sections:
         " ".join(name.replace('"', "").split()): {key: _unquoted(value) for key, value in parser[name].items()}
         for name in parser.sections()
     }
+
+
+def _aligned(text: str) -> Iterator[str]:
+    """For the peers, an indented line continues only a name that has no value of its own."""
+    is_nested = False
+    for line in text.splitlines():
+        if is_nested and (line[:1].isspace() or line[:1] in "#;"):
+            yield line
+        else:
+            name, _, value = line.strip().partition("=")
+            is_nested = "=" in line and name[:1] not in "#;" and value.strip()[:1] in "#;"
+            yield line.strip()
 
 
 def _unquoted(value: str) -> str:
