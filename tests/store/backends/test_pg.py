@@ -52,3 +52,10 @@ def test_a_crash_before_the_first_write_does_not_stop_a_peer(pg, name, request):
     peer.init()
     peer.apply("-lock-timeout=30s")
     assert list(ids(pg.store().read())) == ["a"]
+
+
+def test_the_servers_defaults_cost_neither_the_lock_nor_a_write(pg):
+    for setting in ("idle_session_timeout = '1h'", "synchronous_commit = off"):
+        pg.server.sql(f"ALTER DATABASE {pg.server.name} SET {setting}")
+    query = "SELECT current_setting('idle_session_timeout'), current_setting('synchronous_commit')"
+    assert pg.backend()._database.run(query) == [("0", "on")]

@@ -22,6 +22,11 @@ _RECONNECT_PAUSES = (0, 0.2, 1, 3)
 _DEFAULTS = {"connect_timeout": "30", "keepalives_idle": "30", "keepalives_interval": "10", "keepalives_count": "6"}
 # Concurrent CREATE ... IF NOT EXISTS can fail. A pair of keys never collides with the peers' single ones.
 _ONE_CREATOR = "DO $$ BEGIN PERFORM pg_advisory_xact_lock(1650815597, 1); END $$"
+# A server's defaults could end the session that holds the lock, or lose a write that it had confirmed.
+_SAFE_SESSION = """
+    SELECT set_config(name, CASE name WHEN 'synchronous_commit' THEN 'on' ELSE '0' END, false) FROM pg_settings
+    WHERE (name = 'idle_session_timeout' AND setting <> '0') OR (name = 'synchronous_commit' AND setting = 'off')
+"""
 
 Row = tuple[Any, ...]
 
@@ -129,6 +134,7 @@ class Database:
         if self._connection is None or self._connection.closed:
             self._connection = psycopg.connect(autocommit=True, prepare_threshold=None, **self._parameters)
             self.session += 1
+            self._connection.execute(_SAFE_SESSION)
         return self._connection
 
     def _explain(self, cause: psycopg.Error) -> BermError:
