@@ -390,3 +390,25 @@ def test_a_damaged_cache_is_never_used(project, site, damage):
     site.stop()
     with pytest.raises(BermError, match="could not be reached"):
         project.sibling("offline").get(source)
+
+
+def test_a_registrys_body_comes_before_its_header(project, site):
+    site.routes["/m.zip"] = ARCHIVE
+    site.publish_module("vpc", "1.0.0")
+    reply = (200, {"X-Terraform-Get": "/m.zip//a"}, b'{"location": "/m.zip//b"}')
+    site.routes["/modules/acme/vpc/aws/1.0.0/download"] = reply
+    assert project.get(f"{site.host}/acme/vpc/aws") == "b"
+
+
+def test_an_oci_download_answers_only_its_own_registrys_challenge(project, site, other_site):
+    layer = {"mediaType": "archive/zip", "digest": f"sha256:{sha256(ARCHIVE)}"}
+    blob = f"/v2/a/m/blobs/{layer['digest']}"
+    challenge = (401, {"WWW-Authenticate": f'Bearer realm="{site.url}/token"'}, b"")
+    site.routes["/v2/a/m/manifests/latest"] = {"artifactType": "application/vnd.opentofu.modulepkg", "layers": [layer]}
+    site.routes["/token"] = {"token": "granted"}
+    site.routes[blob], other_site.routes["/blob"] = (307, {"Location": f"{other_site.url}/blob"}, b""), challenge
+    with pytest.raises(BermError, match="401"):
+        project.get(f"oci://{site.host}/a/m")
+    assert "/token" not in [request.path for request in site.requests]
+    site.routes[blob] = lambda request: ARCHIVE if request.headers["Authorization"] else challenge
+    assert project.get(f"oci://{site.host}/a/m") == "zipped"

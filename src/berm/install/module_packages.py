@@ -127,8 +127,9 @@ class ModulePackages:
     def _release(self, source: RegistrySource, version: str, destination: Path) -> str:
         reply = self._session.discovery.ask(source.hostname, "modules.v1", f"{source.name}/{version}/download")
         location = reply and reply.headers.get("X-Terraform-Get")
-        if reply and not location and reply.content:
-            location = reply.decode(_Location).location
+        # The body comes first, but older registries send the header with a body of no meaning.
+        if reply and reply.content and (not location or b'"location"' in reply.content):
+            location = reply.decode(_Location).location or location
         if reply is None or not location:
             raise error("Module not found", f"{source.hostname} lists {source.name} {version}, but has no package.")
         remote = location_from(reply.url, location)

@@ -4,8 +4,10 @@ from __future__ import annotations
 
 import hashlib
 import re
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
+from typing import TypeVar
 
 from msgspec import Struct
 
@@ -18,6 +20,8 @@ from berm.install.session import Session
 from berm.install.web import Refused, Reply, invalid_response, resolve, same_origin
 from berm.model.addresses import ProviderSource
 from berm.model.versions import Version
+
+T = TypeVar("T")
 
 _MANIFEST = "application/vnd.oci.image.manifest.v1+json"
 _INDEX = "application/vnd.oci.image.index.v1+json"
@@ -95,18 +99,23 @@ class _Repository:
 
     def download(self, digest: str, path: Path, retries: int | None = None) -> str:
         url = f"{self._base}/blobs/{digest}"
-        _verify(digest, actual := self._session.web.download(url, path, self._name, self._authorization, retries))
+        actual = self._signed_in(lambda login: self._session.web.download(url, path, self._name, login, retries))
+        _verify(digest, actual)
         return actual
 
     def _get(self, url: str, accept: str) -> Reply:
+        return self._signed_in(lambda login: self._session.web.get(url, login, accept))
+
+    def _signed_in(self, request: Callable[[str], T]) -> T:
+        """A token may last only a minute. Only the registry itself may say where the credentials go."""
         try:
-            return self._session.web.get(url, self._authorization, accept)
+            return request(self._authorization)
         except Refused as refusal:
-            if refusal.status != 401:
+            if refusal.status != 401 or not same_origin(refusal.url, self._base):
                 raise
             challenge = refusal.headers.get("WWW-Authenticate", "")
         self._authorization = authorize(self._session, self._host, self._name, challenge)
-        return self._session.web.get(url, self._authorization, accept)
+        return request(self._authorization)
 
 
 def download_module(url: str, archive: Path, session: Session) -> None:

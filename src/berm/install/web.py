@@ -32,6 +32,7 @@ class Refused(BermError):
     """The server answered, with a status that asking again will not change."""
 
     def __init__(self, response: Response) -> None:
+        self.url = response.url
         self.status = response.status
         self.headers = response.headers
         advice = "Check the credentials for this host." if self.status in (401, 403) else "Check the address."

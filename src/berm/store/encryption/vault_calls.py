@@ -38,7 +38,8 @@ class VaultCalls(Struct, frozen=True):
             reply = web.request("POST", url, self.place, {**headers, "Content-Type": "application/json"}, body)
         if reply.status == 200:
             return reply.decode(shape)
-        message = ""
+        # OpenBao's standby nodes redirect to the active one.
+        message = "Berm takes no token to another host. Give the active server's address" * (reply.status == 307)
         with suppress(BermError):
             failure = reply.decode(_Failure)
             message = failure.error.message if failure.error else " ".join(" ".join(failure.errors).split())
