@@ -168,6 +168,10 @@ def test_takes_over_a_release(berm, ns, helm):
     assert (ns.get("secrets", "key")["data"], ns.get("jobs", "setup")["metadata"]["uid"]) == before[1:]
     berm.plan("-detailed-exitcode", "-stack=live")
 
+    berm.write({"templates/web.yaml": documents(deployment("web:2"))})
+    helm("upgrade", "live", ".", "--no-hooks")
+    assert container_of(ns.get("deployments", "web"))["image"] == "web:2"
+
 
 RELEASE = "'{{ .Release.Revision }} {{ .Release.IsInstall }} {{ .Release.IsUpgrade }}'"
 

@@ -48,10 +48,15 @@ class Records:
         found, latest = await asyncio.gather(self._client.find(self._path(revision)), self.latest())
         if found and latest:
             record = _decoded(found)
+            record.pop("apply_method", None)
             record["version"] = latest["version"] + 1
             record["info"] |= {"status": "deployed", "description": f"Rollback to {revision}", "last_deployed": _now()}
             await self.add(record)
         return bool(found and latest)
+
+    async def leave_server_side(self) -> None:
+        if (record := await self.latest()) and record.pop("apply_method", None):
+            await self._client.request("PUT", self._path(record["version"]), secret_for(record))
 
     async def erase(self, up_to: float = float("inf")) -> None:
         if up_to > 0:

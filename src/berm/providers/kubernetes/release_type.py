@@ -35,7 +35,13 @@ class ReleaseType:
         record = await self._records(release_id).latest()
         if record is None or record["info"]["status"] == "uninstalled":
             return Reply()
-        value = value_of(RELEASE, id=release_id, chart=chart_of(record), revision=revision_of(record))
+        value = value_of(
+            RELEASE,
+            id=release_id,
+            chart=chart_of(record),
+            revision=revision_of(record),
+            server_side=record.get("apply_method") == "ssa",
+        )
         return Reply(Remote(value, self._session.memo.encode()))
 
     async def read(self, current: Remote) -> Reply:
@@ -82,6 +88,8 @@ class ReleaseType:
             for each in (*described["objects"], *described["hooks"]):
                 await self._take_generated(each, records.place.namespace)
             await records.add(new_record(records, revision, described))
+        elif type(prior) is not Null and prior["revision"] == revision:
+            await records.leave_server_side()
         elif not await records.go_back_to(revision):
             detail = f"Helm's record of revision {revision} is gone. The next apply writes a new one."
             return Reply(planned, [warning("Release record not restored", detail)], authoritative=True)

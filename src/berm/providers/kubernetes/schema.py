@@ -53,6 +53,7 @@ DOCUMENT: Document = {
             id=("string", "required", "NAMESPACE/RELEASE."),
             chart=("string", "required", "NAME-VERSION."),
             revision=("number", "required", "The one that the objects were rendered as."),
+            server_side=("bool", "computed", "Helm would apply it on the server, and conflict with Berm over fields."),
             rendered=_RENDERED,
         ),
     },

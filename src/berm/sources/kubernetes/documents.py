@@ -145,7 +145,8 @@ class _Reader:
         if depth > MAX_DEPTH:
             raise self.failure(f"it is nested more than {MAX_DEPTH} levels deep", event.start_mark)
         if self._nodes > MAX_NODES:
-            raise self.failure(f"it holds more than {MAX_NODES:,} values", event.start_mark)
+            name = self._source.name
+            raise error("File too large", f"{name} holds more than {MAX_NODES:,} values. Split it.", named_span(name))
         before, outer = self._nodes, self._deepest
         self._nodes, self._deepest = before + 1, depth
         if kind is yaml.ScalarEvent:
