@@ -36,7 +36,9 @@ class Tenant(ResourceManager):
             reply = fault(429, "TooManyRequests", "Wait.")
             self.exchanges += [(request, *reply)] * (kind != "POLL")
             return *reply, {"Retry-After": "0"}
-        return super().answer(request)
+        status, body, *more = super().answer(request)
+        # The SDK takes a wait of 0 seconds for none given, and would sleep for its default. Milliseconds remain.
+        return status, body, {name: each for headers in more for name, each in headers.items() if name != "Retry-After"}
 
     def _route(self, request):
         if not request.path.startswith(PLATFORM):
