@@ -395,3 +395,36 @@ class TestDamage:
         del backend.objects[sorted(backend.objects)[1]]
         with pytest.raises(BermError, match="beside memory://state is incomplete"):
             opened().read()
+
+
+class TestOverlappedCalls:
+    @pytest.mark.parametrize("limits", [{}, *NO_SIDE], ids=str)
+    def test_an_early_probe_finds_the_same(self, limits, tmp_path):
+        backend = Memory(**limits)
+        store = StateStore(backend, directory=tmp_path)
+
+        async def main():
+            await (await store.begin(store.read())).intend(creating("a"))
+
+        with store.locked("test"):
+            store.expect_run()
+            asyncio.run(main())
+        assert (b'"berm"' in backend.data) == bool(limits)
+        assert list(StateStore(backend, directory=tmp_path / "elsewhere").read().doubts) == ["create-a"]
+
+    def test_nothing_is_left_running_when_the_lock_is_released(self, backend, opened):
+        store, found = opened(), []
+        backend.unlock = lambda lock_id: found.append((backend.calls[-1], dict(backend.objects)))
+        with store.locked("test"):
+            store.expect_run()
+        assert found == [("delete", {})]
+
+    def test_one_listing_serves_the_journals_and_the_history(self, backend, opened):
+        for run_id in "abc":
+            store = opened(history_limit=2)
+            backend.calls.clear()
+            with store.locked("test"):
+                store.read()
+                store.add_history(run_id, b"{}")
+            assert backend.calls.count("names") == 1
+        assert opened().history_ids() == ["b", "c"]

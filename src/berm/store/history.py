@@ -20,10 +20,10 @@ def add(sides: Sides, cipher: Cipher, run_id: str, document: bytes) -> None:
     sides.writable.put(_PREFIX + run_id, frame(cipher.seal(document)))
 
 
-def expire(sides: Sides, limit: int) -> None:
-    """Keep the newest `limit` entries."""
-    places = list(sides.named(_PREFIX))
-    kept = sorted({name for _, names in places for name in names}, reverse=True)[:limit]
+def expire(sides: Sides, limit: int, added: str, may_lag: bool) -> None:
+    """Keep the newest `limit` entries. With `may_lag`, nothing but `added` has come since the last listing."""
+    places = list(sides.named(_PREFIX, may_lag))
+    kept = sorted({_PREFIX + added, *(name for _, names in places for name in names)}, reverse=True)[:limit]
     for side, names in places:
         if side is sides.writable and (expired := [name for name in names if name not in kept]):
             side.delete(expired)

@@ -20,7 +20,8 @@ from berm.store import history, locking
 from berm.store.backends.protocol import DEFAULT_WORKSPACE, Backend, KeepsBackup, LockHeld, LockInfo
 from berm.store.comparison import same_content
 from berm.store.encryption.cipher import PLAINTEXT, Cipher, is_sealed
-from berm.store.files import read_file, write_file
+from berm.store.errands import Errands
+from berm.store.files import Folder, read_file, write_file
 from berm.store.journal import Checkpoint, Entry, Journal, Version
 from berm.store.replay import replay
 from berm.store.sides import Sides
@@ -64,6 +65,10 @@ class StateStore:
         self._lock_id: str | None = None
         self._is_backed_up = False
         self._last_added = ""
+        self._errands = Errands()
+        self._is_tidying = False
+        self._is_listed = False
+        """Whether the side objects were listed under this lock, with no history added since."""
 
     @property
     def location(self) -> str:
@@ -75,7 +80,7 @@ class StateStore:
     ) -> Iterator[None]:
         """`operation` is for others to see, such as `OperationTypeApply`. Blocks for up to `timeout` seconds."""
         self._lock_id = locking.acquire(self._slot, operation, timeout, on_wait)
-        self._is_backed_up = False
+        self._is_backed_up = self._is_listed = False
         try:
             yield
         except BaseException:
@@ -84,6 +89,11 @@ class StateStore:
             raise
         self._unlock(self._lock_id)
 
+    def expect_run(self) -> None:
+        """Find out where the journal can go while the state is being read and the plan made."""
+        if self._overlaps:
+            self._sides.probe_early(self._errands)
+
     def force_unlock(self, lock_id: str) -> None:
         locking.force_unlock(self._slot, lock_id)
 
@@ -91,8 +101,11 @@ class StateStore:
         return self._slot.holder()
 
     def read(self) -> State:
+        if self._is_tidying:
+            self._errands.finish()
         # Journals first: for a reader with no lock, a run that ends in between then leaves nothing out.
         self._leftovers = Journal.read_all(self._sides, self._cipher)
+        self._is_tidying, self._is_listed = False, self._lock_id is not None
         self._replacer = Replacer(self._slot, load(self._slot, self._cipher))
         state = self._replacer.seen.state.copy()
         replay(state, self._replacer.seen.version, self._leftovers)
@@ -179,8 +192,8 @@ class StateStore:
         if self._history_limit:
             history.add(self._sides, self._cipher, run_id, document)
         if run_id != self._last_added:
-            history.expire(self._sides, self._history_limit)
-            self._last_added = run_id
+            history.expire(self._sides, self._history_limit, run_id, may_lag=self._is_listed)
+            self._last_added, self._is_listed = run_id, False
 
     def history_ids(self) -> list[str]:
         """Oldest first."""
@@ -222,7 +235,7 @@ class StateStore:
         self._leftovers.append(journal)
         # A journal that stays behind does no harm now, and the next write drops it.
         with suppress(BermError):
-            self._settle(state, doubts)
+            self._settle(state, doubts, may_wait=self._overlaps)
 
     @property
     def _stored(self) -> Replacer:
@@ -231,10 +244,29 @@ class StateStore:
         assert self._replacer
         return self._replacer
 
+    @property
+    def _overlaps(self) -> bool:
+        """Errands end with the lock, and pay only where a call is a round trip."""
+        return self._lock_id is not None and not isinstance(self._slot.side, Folder)
+
     def _unlock(self, lock_id: str) -> None:
-        self._lock_id = None
-        with suppress(LockHeld):
-            self._slot.unlock(lock_id)
+        try:
+            self._errands.finish()
+        finally:
+            self._lock_id, self._is_listed = None, False
+            with suppress(LockHeld):
+                self._slot.unlock(lock_id)
+
+    def _check_lock_and_state(self) -> bytes:
+        """Returns what is stored."""
+        if not self._overlaps:
+            self.check_lock()
+            return self._stored.check_unmoved()
+        lock_checked = self._errands.start(self.check_lock)
+        try:
+            return self._stored.check_unmoved()
+        finally:
+            lock_checked()
 
     def _start(self, state: State) -> Journal:
         side = self._sides.writable
@@ -248,7 +280,7 @@ class StateStore:
         draft = self._draft(state, pushed)
         if draft is None and not (journal or self._leftovers or state.doubts):
             return []
-        if not draft or journal or state.doubts:  # Otherwise only `_commit` writes, and it checks for itself.
+        if state.doubts:
             self.check_lock()
         if draft and journal and journal.entries:
             journal.entries.append(Entry(checkpoint=Checkpoint(len(journal.entries), draft.version)))
@@ -262,15 +294,23 @@ class StateStore:
         if draft:
             self._commit(draft)
         elif journal or self._leftovers:
-            self._stored.check_unmoved()
+            self._check_lock_and_state()
         return kept
 
-    def _settle(self, state: State, doubts: list[Journal]) -> None:
+    def _settle(self, state: State, doubts: list[Journal], may_wait: bool = False) -> None:
         version = self._stored.seen.version
         state.lineage, state.serial = version.lineage, version.serial
         superseded, self._leftovers = self._leftovers, doubts
-        for journal in superseded:
-            journal.drop()
+
+        def drop() -> None:
+            for journal in superseded:
+                journal.drop()
+
+        if may_wait:
+            self._is_tidying = True
+            self._errands.start(drop)
+        else:
+            drop()
 
     def _draft(self, state: State, pushed: Snapshot | None = None) -> Snapshot | None:
         """What to store for `state`, or None if that is stored already. A state that is `pushed` keeps its stamp."""
@@ -290,8 +330,7 @@ class StateStore:
 
     def _commit(self, draft: Snapshot) -> None:
         seen = self._stored.seen
-        self.check_lock()
-        data = self._stored.check_unmoved()
+        data = self._check_lock_and_state()
         if not seen.is_current:
             # Once the state has the new key, nothing shows any more that the old one is needed.
             history.reseal(self._sides, self._cipher)

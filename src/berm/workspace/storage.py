@@ -119,6 +119,7 @@ class Storage:
 
         with ExitStack() as held:
             held.enter_context(self.locked("OperationTypeApply"))
+            self.store.expect_run()
             yield reported
             try:
                 held.close()
