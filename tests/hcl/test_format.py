@@ -29,6 +29,10 @@ def test_format(text, expected):
     assert format_source(source(expected)) == expected
 
 
+def test_two_indexes_do_not_become_one_number():
+    assert format_source(source("a=b.0 .1 .c\n")) == "a = b.0. 1.c\n"
+
+
 @pytest.mark.parametrize("text", ['a = "${(b)\n+ (c)}"\n', "a = b[true]\n", 'a "b$c" {}\n'])
 def test_leaves_alone_what_tofu_fmt_would_break(text):
     assert format_source(source(text)) == text

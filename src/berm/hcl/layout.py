@@ -100,6 +100,8 @@ def _spaced(kinds: tuple[str, ...]) -> str:
 
 def _has_space(earlier: str, left: str, right: str, is_in: bool) -> bool:
     """Whether a space follows the token `left`, given the kinds of its two neighbours."""
+    if (earlier, left, right) == (NUMBER, ".", NUMBER):
+        return True  # The peers join these, which turns two indexes into one number.
     if right in _NO_SPACE_BEFORE or left in _NO_SPACE_AFTER or (left, right) in _FUNCTION_NAME:
         return False
     if left == "," or (is_in and earlier == NAME):
