@@ -194,6 +194,10 @@ def test_opentofu_and_berm_share_a_key_in_openbao(tofu, tmp_path):
         round_trip_with(tofu, declare("openbao", "k", settings) + using("k"), **environment)
         with pytest.raises(BermError, match=r"transit key state: HTTP 403\. permission denied"):
             cipher(tmp_path, "openbao", settings + 'token = "other"', **environment).seal(b"")
+        with Transit() as active, pytest.raises(BermError, match="Give the active server's address"):
+            server.interfere = lambda request: (307, b"", {"Location": active.url})
+            cipher(tmp_path, "openbao", settings, **environment).seal(b"")
+        assert active.requests == []
 
 
 @pytest.mark.parametrize(
