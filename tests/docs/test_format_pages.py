@@ -74,17 +74,13 @@ def test_kubernetes(reader, kube, namespace, config_maps, tmp_path):
     reader.shell("cd ..")
     berm.write(chart("charts/shop", "env: {}", url="{{ .Values.env.QUEUE_URL }}") | chart("redis", "", "20.1.0", a=1))
     reader.shell("helm package redis --destination site && helm repo index site")
-    reader.save('provider "k8s"', "provider.tf")
-    copied = (
-        f'resource "local_sensitive_file" "kubeconfig" {{\n  filename = "config"\n  source = "{kube.kubeconfig}"\n}}'
-    )
-    berm.write({"kubeconfig.tf": copied})
+    reader.save('provider "k8s"', "provider.tf", {"local_sensitive_file.kubeconfig.filename": "var.kubeconfig"})
+    berm.write({"variables.tf": f'variable "kubeconfig" {{ default = "{kube.kubeconfig}" }}'})
     berm.env["BERM_SECRETS"] = "plaintext"
     with Static(tmp_path / "site") as site:
         stand_ins = {"oci://registry.example.com/charts": site.url, "aws_sqs_queue.orders.url": '"queue"'}
         reader.save('module "shop"', "main.tf", stand_ins)
         berm.init()
-        berm.apply("-target=local_sensitive_file.kubeconfig")
         berm.apply(f"-namespace={namespace}")
     assert config_maps().items() >= {"shop": {"url": "queue"}, "redis": {"a": "1"}}.items()
 
