@@ -142,6 +142,7 @@ def apply(store, steps, finish=True):
         return run.state
 
     with store.locked("test"):
+        store.expect_run()
         return asyncio.run(main())
 
 

@@ -4,6 +4,7 @@ import json
 import os
 import random
 import tempfile
+import time
 
 import pytest
 
@@ -97,6 +98,7 @@ def test_a_crash_after_any_write_loses_nothing(seed, has_side, tmp_path):
         return run.state
 
     with store.locked("test"):
+        store.expect_run()
         final = asyncio.run(main())
     assert len(crashes) > 2
     for number, (left, alive) in enumerate(crashes):
@@ -418,6 +420,25 @@ class TestOverlappedCalls:
         with store.locked("test"):
             store.expect_run()
         assert found == [("delete", {})]
+
+    def test_a_journal_is_gone_before_the_state_moves_on(self, backend, opened):
+        """Otherwise a crash could bring back what the later write removed."""
+        store, delete, seen = opened(), backend.delete, []
+
+        async def main():
+            run = await store.begin(store.read())
+            await create(run, "a")
+            backend.delete = lambda names: (time.sleep(0.02), delete(names))
+            await run.finish()
+            return run.state
+
+        with store.locked("test"):
+            store.expect_run()
+            state = asyncio.run(main())
+            state.objects.clear()
+            backend.after_change = lambda: seen.append((b'"a"' in backend.data, bool(backend.objects)))
+            store.write(state)
+        assert ((False, True) in seen, seen[-1]) == (False, (False, False))
 
     def test_one_listing_serves_the_journals_and_the_history(self, backend, opened):
         for run_id in "abc":

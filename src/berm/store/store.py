@@ -66,7 +66,7 @@ class StateStore:
         self._is_backed_up = False
         self._last_added = ""
         self._errands = Errands()
-        self._is_tidying = False
+        self._overlaps = self._is_tidying = False
         self._is_listed = False
         """Whether the side objects were listed under this lock, with no history added since."""
 
@@ -90,7 +90,8 @@ class StateStore:
         self._unlock(self._lock_id)
 
     def expect_run(self) -> None:
-        """Find out where the journal can go while the state is being read and the plan made."""
+        """From now until the lock is released, overlap round trips, and first the probe with the plan's."""
+        self._overlaps = self._lock_id is not None and not isinstance(self._slot.side, Folder)
         if self._overlaps:
             self._sides.probe_early(self._errands)
 
@@ -244,16 +245,11 @@ class StateStore:
         assert self._replacer
         return self._replacer
 
-    @property
-    def _overlaps(self) -> bool:
-        """Errands end with the lock, and pay only where a call is a round trip."""
-        return self._lock_id is not None and not isinstance(self._slot.side, Folder)
-
     def _unlock(self, lock_id: str) -> None:
         try:
             self._errands.finish()
         finally:
-            self._lock_id, self._is_listed = None, False
+            self._lock_id, self._is_listed, self._overlaps = None, False, False
             with suppress(LockHeld):
                 self._slot.unlock(lock_id)
 
