@@ -83,6 +83,7 @@ def test_operator(reader, own_cluster):
     reader.shell("kubectl wait --for=condition=Established --timeout=2m crd --all")
     assert reader.shell("kubectl apply --validate=strict -f objects").count(" created") == 3
     reader.run("berm.dev/approve")
+    reader.run("berm.dev/abandon")
 
     assert list(yaml.safe_load(reader.text("resource.customizations"))) == [
         "resource.customizations.health.berm.dev_Stack"
