@@ -204,6 +204,21 @@ def test_sigterm_lets_running_steps_finish(berm):
     assert berm("state", "list").stdout == "terraform_data.slow\n"
 
 
+def test_a_closed_terminal_lets_running_steps_finish(berm):
+    berm.write(SLOW)
+    outer, inner = pty.openpty()
+    with berm.start("apply", "-auto-approve", stdout=inner, stderr=inner, env={"TERM": "xterm"}) as process:
+        try:
+            wait_for(berm.directory / "started")
+            os.close(outer), os.close(inner)
+            process.send_signal(signal.SIGHUP)
+        finally:
+            (berm.directory / "finish").touch()
+        assert process.wait(timeout=60) == 1
+    assert berm("state", "list").stdout == "terraform_data.slow\n"
+    assert "interrupted" in berm("history").stdout
+
+
 def test_a_terminal_gets_colour_unless_told_not_to(berm):
     def on_terminal(**env):
         outer, inner = pty.openpty()

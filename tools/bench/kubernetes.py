@@ -60,7 +60,7 @@ def application(name):
 
 def run(lab, env, count, repeat, conditions, latency):
     """Print a table, and return the exit code."""
-    berm = ("berm", "apply", "-auto-approve", f"-parallelism={conditions.parallelism}")
+    berm = ("berm", "apply", "-auto-approve")
     floor = ("floor", "-S", FLOOR)
     connections = "64" if latency else "10"
     # Each tool's commands: those that prepare, and last the one that is timed. The peer comes first.

@@ -86,6 +86,8 @@ def _dispatch(call: Call, words: list[str]) -> int:
         from berm.cli.logs import start_logging
 
         start_logging(call.environment, name)
+    if name != "version":
+        _import_msgspec()
     command = import_module(table.module_name(name))
     words = [*_words_from_environment(call.environment, name), *(leading & {"-no-color"}), *words]
     if name != "version":
@@ -162,6 +164,16 @@ def _start_providers(call: Call) -> None:
             call.launcher.prelaunch(executable)
 
 
+def _import_msgspec() -> None:
+    """It prefers a backport of `typing` that Python 3.11 does not need, and that costs a tenth of a small command."""
+    if "typing_extensions" not in sys.modules:
+        sys.modules["typing_extensions"] = None  # type: ignore[assignment]
+        try:
+            import_module("msgspec")
+        finally:
+            del sys.modules["typing_extensions"]
+
+
 def _handle_signals(call: Call) -> None:
     notices = iter(_STOP_NOTICES)
 
@@ -173,8 +185,18 @@ def _handle_signals(call: Call) -> None:
         if notice is None:
             os._exit(1)
 
+    def hang_up(number: int, frame: object) -> None:
+        # Both the kernel and the shell send one, and the second must not cut running calls short.
+        signal.signal(number, lambda *_: None)
+        for descriptor in terminals:
+            os.dup2(os.open(os.devnull, os.O_WRONLY), descriptor)
+        stop(number, frame)
+
+    terminals = [descriptor for descriptor in (1, 2) if os.isatty(descriptor)]
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, stop)
+    if signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:  # As under nohup.
+        signal.signal(signal.SIGHUP, hang_up)
 
 
 def _prepare_streams() -> None:

@@ -12,6 +12,7 @@ from berm.diagnostics import error
 from berm.model.events import Listener
 from berm.values.core import Value
 
+DEFAULT_PARALLELISM = 10
 ReadOutputs: TypeAlias = Callable[[str, Value, str], Mapping[str, Value]]
 """From a backend's name, its settings and a workspace, to the unmarked outputs. May block, and raise `BermError`."""
 
@@ -28,7 +29,8 @@ class Host(Struct, frozen=True, kw_only=True):
     selections: Mapping[str, str] = {}
     """The flags such as -namespace that were given, over `[select]` in `berm.toml`. A saved plan keeps them."""
     workspace: str = "default"
-    parallelism: int = 10
+    parallelism: int | None = None
+    """None if the user chose none."""
     read_outputs: ReadOutputs = _no_outputs
     listener: Listener | None = None
     """Only providers get these two."""

@@ -221,9 +221,9 @@ def _top_level_blocks(source: SourceFile) -> list[Block]:
     from berm.hcl.parser import parse_file
 
     try:
-        return parse_file(source).content({}).blocks
+        return parse_file(source).content({}).blocks if source.name.endswith((".tf", ".tofu", ".hcl")) else []
     except BermError:
-        return []  # Not every source is HCL, or valid.
+        return []
 
 
 def _compact(groups: Iterable[list[Diagnostic]], colors: Palette) -> str:

@@ -27,7 +27,8 @@ class Options(Struct, frozen=True, kw_only=True):
     """`namespace`, `context`, `stack` and `timeout`, as the flags of those names give them."""
     policies: Sequence[Policy] = ()
     """Each sees every plan, and blocks it by yielding messages. These add to the files that `berm.toml` names."""
-    parallelism: int = 10
+    parallelism: int | None = None
+    """By default 10, though a provider that paces itself may make more requests at once."""
     lock: bool = True
     lock_timeout: float = 0
     state_path: str = ""

@@ -16,6 +16,7 @@ from berm.engine.context import Context, Interrupt
 from berm.engine.engine import Engine
 from berm.install.installed_providers import InstalledProviders
 from berm.model.addresses import ProviderSource
+from berm.model.host import DEFAULT_PARALLELISM
 from berm.model.provisioners import Provisioner
 from berm.providers.builtin.table import builtin_providers, self_paced_types
 from berm.providers.catalog import Catalog
@@ -38,7 +39,7 @@ class Runner:
             working_directory=directory.options.working_directory,
             workspace=directory.workspace_name,
             provisioner=partial(_find_provisioner, directory.root, directory.environment),
-            parallelism=directory.options.parallelism,
+            parallelism=directory.options.parallelism or DEFAULT_PARALLELISM,
             self_paced=self_paced_types(),
             settings=directory.settings,
             listener=directory.interface.listener,

@@ -50,7 +50,7 @@ def _entries(is_interactive: bool) -> Iterator[str]:
         except EOFError:
             break
         except KeyboardInterrupt as interrupt:
-            if not is_interactive or signal.SIGTERM in interrupt.args:
+            if not is_interactive or {signal.SIGTERM, signal.SIGHUP} & {*interrupt.args}:
                 raise
             print('\nTo leave, type "exit" or press Ctrl-D.')
             text = ""

@@ -8,7 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 from berm.diagnostics import BermError, error
-from berm.model.host import Host
+from berm.model.host import DEFAULT_PARALLELISM, Host
 from berm.model.providers import ProviderLost, Remote, Reply
 from berm.model.schemas import Block
 from berm.model.state import StoredObject
@@ -49,7 +49,7 @@ class StackProvider(InProcessProvider):
 
     def __init__(self, host: Host) -> None:
         self._host = host
-        self._threads = ThreadPoolExecutor(host.parallelism + 1)
+        self._threads = ThreadPoolExecutor((host.parallelism or DEFAULT_PARALLELISM) + 1)
 
     async def _in_thread(self, work: Callable[..., Reply], *arguments: Any) -> Reply:
         try:

@@ -33,7 +33,6 @@ from berm.providers.refusals import refusal, written_by_newer_provider
 from berm.values.core import List, Value, is_wholly_known
 from berm.values.types import STRING, Null, Unknown
 
-_USUAL_PARALLELISM = 10
 _MOST_REQUESTS = 64
 """An API server queues what it cannot take at once, and by default admits 600 requests."""
 _SECONDS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600}
@@ -68,7 +67,7 @@ class KubernetesProvider(InProcessProvider):
         timeout = _seconds(settings.get("timeout", "5m"))
         access = find_access(host.root, host.environment, settings.get("config_path", ""), settings.get("context", ""))
         await self.close()
-        self._client = Client(access, _MOST_REQUESTS if host.parallelism == _USUAL_PARALLELISM else host.parallelism)
+        self._client = Client(access, host.parallelism or _MOST_REQUESTS)
         cluster = Cluster(self._client, settings.get("namespace", ""))
         memo = Memo.new(await cluster.uid(), access.server, cluster.namespace)
         writer, is_chosen = Writer(cluster, timeout), bool(settings.get("namespace"))
