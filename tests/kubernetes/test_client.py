@@ -15,8 +15,11 @@ from berm.kubernetes import kubeconfig
 from berm.kubernetes.access import Access
 from berm.kubernetes.blocking import BlockingClient
 from berm.kubernetes.client import ApiError, Client
+from berm.kubernetes.connection import Head
 from berm.kubernetes.kubeconfig import find_access
 from berm.providers.kubernetes.cluster import Cluster, Kind, Ref
+from berm.providers.kubernetes.health import HEALTHY, Health
+from berm.providers.kubernetes.writer import Writer
 from berm.store.backends.kubernetes import connect
 from tests.lab.kube_proxies import run_proxy
 from tests.lab.servers import LOOPBACK
@@ -227,6 +230,34 @@ def test_reads_become_one_paged_list_and_throttling_is_honoured():
         found = using(access, read_all)
     assert [each and each["kind"] for each in found] == ["ConfigMap", None, None, None, "ConfigMap"]
     assert asked == [f"{MAPS}?limit=500", f"{MAPS}?limit=500", f"{MAPS}?limit=500&continue=next"]
+
+
+def test_a_server_that_throttles_gets_few_requests_at_once(monkeypatch):
+    active, seen = set(), []
+
+    async def exchange(self, credentials, method, target, headers, data):
+        active.add(target)
+        seen.append(len(active))
+        await asyncio.sleep(0)
+        active.remove(target)
+        return Head(429 if len(seen) == 64 else 200, {"retry-after": "0"}), {"a": 1}
+
+    async def work(client):
+        client._round_trip = 100  # So slow that every request is worth a connection.
+        await asyncio.gather(*(client.request("GET", f"/{number}") for number in range(1000)))
+
+    monkeypatch.setattr(Client, "_exchange", exchange)
+    using(Access({"server": f"http://{LOOPBACK}:1"}, {}, {}), work, most_connections=64)
+    assert (max(seen), max(seen[500:])) == (64, 10)
+
+
+def test_a_wait_outlasts_a_server_that_restarts():
+    async def work(client):
+        ref = Ref(Kind("v1", "ConfigMap", "configmaps", True), "default", "a")
+        return await Writer(Cluster(client), 60).wait(ref, {}, lambda live: HEALTHY if live else Health("progressing"))
+
+    with scripted(*[(503, {})] * 20, (200, {"ready": 1})) as (access, _):
+        assert using(access, work) == ({"ready": 1}, [])
 
 
 def test_endless_throttling_is_an_error():

@@ -5,6 +5,7 @@ import functools
 import hashlib
 import http.server
 import json
+import re
 import threading
 
 import pytest
@@ -240,6 +241,60 @@ def test_a_takeover_that_changes_the_release_is_an_upgrade(berm, ns, helm):
     assert (ns.get("configmaps", "settings")["data"]["release"], ns.names("jobs")) == ("2 false true", ["migrate"])
     berm.destroy("-var=mode=b")
     assert ns.names("secrets") == []
+
+
+def test_a_plan_that_helm_has_overtaken_changes_nothing(berm, ns, helm):
+    settings = template("ConfigMap", "settings", mode="{{ .Values.mode }}")
+    berm.write(chart(values="mode: a", settings=settings, job=hook("migrate", "pre-upgrade")))
+    berm.apply()
+    berm.plan("-var=mode=b", "-out=saved")
+    helm("upgrade", "shop", ".", "--set=mode=hotfix", "--no-hooks")
+    assert "got another revision after the plan" in berm("apply", "saved", status=1).stderr
+    assert (ns.get("configmaps", "settings")["data"], ns.names("jobs")) == ({"mode": "hotfix"}, [])
+    assert len(history(helm, "shop")) == 2
+
+
+def test_a_namesake_release_is_not_destroyed(berm, ns, helm):
+    berm.write(chart(settings=template("ConfigMap", "settings", a="b"), wipe=hook("wipe", "pre-delete")))
+    berm.apply()
+    helm("uninstall", "shop", "--no-hooks")
+    helm("install", "shop", ".")
+    berm.destroy()
+    assert (ns.names("configmaps"), ns.names("jobs")) == (["settings"], [])
+    assert history(helm, "shop") == [("deployed", "Install complete")]
+
+
+def test_a_release_stays_berms_when_helm_upgrades_it_or_its_record_is_lost(berm, ns, helm):
+    settings = template("ConfigMap", "settings", mode="{{ .Values.mode }}")
+    berm.write(chart(values="mode: a", a=settings, b=hook("seed", "pre-install"), c=hook("wipe", "pre-delete")))
+    berm.apply()
+    berm.apply("-var=mode=b")
+    ns.kubectl("delete", "secrets,jobs", "--all")
+    berm.apply()
+    assert ns.names("jobs") == []
+    helm("upgrade", "shop", ".", "--set=mode=c")
+    berm.destroy()
+    assert (ns.names("configmaps"), ns.names("secrets"), ns.names("jobs")) == ([], [], ["wipe"])
+
+
+def test_a_plan_with_generated_values_can_be_approved(berm, ns):
+    def approve_and_apply():
+        manual = ("reconcile", "-once", "-approval=manual", "-listen=off")
+        held = berm(*manual, status=2)
+        berm("reconcile", "approve", re.search(r"to approve is (\w+)", held.stdout + held.stderr)[1])
+        berm(*manual)
+        live = ns.get("deployments", "web")["spec"]["template"]["metadata"]["annotations"]
+        return texts_of(ns.get("secrets", "key")), live["roll"]
+
+    web = deployment(replicas=0)
+    web["spec"]["template"]["metadata"]["annotations"] = {"roll": "{{ randAlpha 9 }}"}
+    key, job = template("Secret", "key", a="x{{ randAlpha 9 }}"), hook("a{{ randNumeric 9 }}", "pre-install")
+    berm.write(chart(key=key, web=documents(web), job=job))
+    first = approve_and_apply()
+    berm.write({"templates/key.yaml": key + "\n  b: x{{ randAlpha 9 }}"})
+    second = approve_and_apply()
+    assert (second[0]["a"], len(second[0]["b"]), len(ns.names("jobs"))) == (first[0]["a"], 10, 1)
+    assert second[1] != first[1]
 
 
 QUEUE = """

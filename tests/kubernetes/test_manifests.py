@@ -236,6 +236,14 @@ def test_secret_data_needs_a_decision(berm, ns):
     assert "typo" in failed.stderr and "very-secret" not in failed.stderr + berm("synth").stdout
 
 
+def test_a_change_to_a_secret_is_drift(berm, ns):
+    write(berm, secret("key", password="first-password"))
+    berm.apply()
+    ns.kubectl("patch", "secret", "key", "-p", '{"stringData": {"password": "by-hand"}}')
+    shown = berm("drift", status=2).stdout
+    assert "password" in shown and "by-hand" not in shown and base64.b64encode(b"by-hand").decode() not in shown
+
+
 BOMB = "a0: &a0 [x, x, x, x]\n" + "".join(f"a{n + 1}: &a{n + 1} [{f'*a{n}, ' * 9}]\n" for n in range(12))
 ELSEWHERE = config_map("lost") | {"metadata": {"name": "lost", "namespace": "no-such-namespace"}}
 BAD_INPUT = {

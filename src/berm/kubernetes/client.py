@@ -199,7 +199,7 @@ class Client:
             self._pass_turn()
 
     def _pass_turn(self) -> None:
-        while self._waiting:
+        while self._waiting and self._busy <= self._most:
             if not (turn := self._waiting.popleft()).done():
                 turn.set_result(None)
                 return
@@ -222,6 +222,8 @@ class Client:
                 continue
             asked = head.headers.get("retry-after", "")
             is_throttled = head.status == 429 or (head.status >= 500 and asked)
+            if is_throttled:  # The pauses leave connections idle and requests waiting, which would open more.
+                self._most = min(self._most, _FEW_CONNECTIONS)
             if head.status == 401 and not renewed:
                 renewed = True
                 self._credentials = None if self._credentials is credentials else self._credentials

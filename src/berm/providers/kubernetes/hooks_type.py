@@ -14,10 +14,11 @@ from berm.providers.kubernetes.cluster import Ref
 from berm.providers.kubernetes.health import hook_health
 from berm.providers.kubernetes.objects import POST_HOOKS, PRE_HOOKS
 from berm.providers.kubernetes.ownership import is_ours
-from berm.providers.kubernetes.request import Request
+from berm.providers.kubernetes.records import installed_at
+from berm.providers.kubernetes.request import Request, with_unknowns
 from berm.providers.kubernetes.schema import HOOKS, value_of
 from berm.providers.kubernetes.session import Session
-from berm.values.core import NULL, Value
+from berm.values.core import NULL, Object, Value
 from berm.values.types import Null, Unknown
 from berm.values.verbatim import as_plain
 
@@ -33,10 +34,17 @@ class HooksType:
     async def import_object(self, hooks_id: str) -> Reply:
         """Importing them is what keeps a module that was only renamed from running its delete hooks."""
         value = value_of(HOOKS, id=hooks_id, hooks=[], event="adopt", revision=0)
-        return Reply(Remote(value, self._session.memo.encode()))
+        return Reply(Remote(value, await self._memo(hooks_id)))
+
+    async def _memo(self, hooks_id: str) -> bytes:
+        record = await self._session.records(hooks_id).latest()
+        return self._session.memo.encode(uid=installed_at(record) if record else self._session.began)
 
     async def read(self, current: Remote) -> Reply:
-        return Reply(current)
+        """Delete hooks must not run on a namesake that someone else installed."""
+        own = self._session.remembered(current.private).uid
+        record = await self._session.records(current.value["id"]).latest()
+        return Reply() if record and installed_at(record) != own else Reply(current)
 
     async def plan(self, prior: Remote, config: Value) -> Reply:
         before = prior.value
@@ -52,20 +60,20 @@ class HooksType:
         if event == "install" and phase == "post":
             event = config["event"]
         elif event == "install":
-            was_adopted = not is_new and before["event"] == "adopt"
-            event = await self._first_event(rendered["witnesses"], was_adopted)
+            is_past_install = not is_new and before["event"] != "install"
+            event = await self._first_event(rendered["witnesses"], is_past_install)
         for _, request in _due(config, f"{phase}-{'upgrade' if type(event) is Unknown else event}"):
             await self._session.cluster.require("create", (await self._session.planned_place(request))[0])
         revision = 1 if is_new else before["revision"] + 1
         event = "adopt" if event in (None, "") else event
-        planned = value_of(HOOKS, id=config["id"], hooks=config["hooks"], event=event, revision=revision)
+        planned = value_of(HOOKS, id=config["id"], hooks=_foreseeable(config), event=event, revision=revision)
         return Reply(Remote(planned, self._session.memo.encode()), authoritative=True, existing=existing, stage=stage)
 
-    async def _first_event(self, witnesses: list[Json], was_adopted: bool) -> str:
+    async def _first_event(self, witnesses: list[Json], is_past_install: bool) -> str:
         """Objects with no release record may have come from `helm template`, by way of kubectl or Argo CD."""
         refs = filter(None, await asyncio.gather(*map(self._session.stored_place, witnesses)))
         found = list(filter(None, await asyncio.gather(*map(self._session.cluster.read, refs))))
-        return "adopt" if found and (was_adopted or not any(map(is_ours, found))) else "install"
+        return "adopt" if found and (is_past_install or not any(map(is_ours, found))) else "install"
 
     async def apply(self, prior: Value, planned: Remote, config: Value) -> Reply:
         self._session.remembered(planned.private)
@@ -73,8 +81,10 @@ class HooksType:
         if type(value) is Null:
             event = "post-delete" if _phase(prior) == "pre" else "pre-delete"
             return Reply(Remote(NULL), await self._run(_due(prior, event)))
+        value = Object(value | {"hooks": config["hooks"]})
+        private = await self._memo(value["id"])
         problems = await self._run(_due(config, f"{_phase(value)}-{value['event']}"))
-        return Reply(planned, problems, authoritative=True)
+        return Reply(Remote(value, private), problems, authoritative=True)
 
     async def _run(self, due: list[tuple[list[str], Request]]) -> list[Diagnostic]:
         """One at a time. As in Helm, those that succeeded are cleaned up only at the end: later ones may need them."""
@@ -82,6 +92,7 @@ class HooksType:
         spent: list[tuple[Ref, str]] = []
         try:
             for policy, request in due:
+                await self._session.require_planned_release(request)
                 ref = writer.cluster.locate(await writer.served(request.manifest), request.manifest)
                 earlier = await writer.cluster.read(ref)
                 manifest = request.to_send(ref, earlier)
@@ -106,6 +117,14 @@ _NEVER_DELETED = ("CustomResourceDefinition", "Namespace", "PersistentVolumeClai
 
 def _phase(value: Value) -> str:
     return value["id"].rpartition("/")[2]
+
+
+def _foreseeable(config: Value) -> Value:
+    """The hooks, with unknowns for what comes out differently in each rendering."""
+    said = (as_plain(config["rendered"]) or {}).get("each") or ()
+    generated = [(index, each["generated"]) for index, each in enumerate(said) if isinstance(each["generated"], list)]
+    paths = [(index, "manifest", *one["path"]) for index, listed in generated for one in listed]
+    return with_unknowns(config["hooks"], paths)
 
 
 def _due(value: Value, event: str) -> list[tuple[list[str], Request]]:

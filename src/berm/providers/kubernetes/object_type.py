@@ -86,7 +86,7 @@ class ObjectType:
             view, forcing = request.to_send(ref, None), [("id",)]
         else:
             view, forcing = await self._plan_update(request, ref, is_served, prior, is_wholly_known(config["manifest"]))
-        planned = object_value(ref.id, view, keep=config["keep"] is True)
+        planned = object_value(ref.id, request.foreseeable(view), keep=config["keep"] is True)
         if forcing:
             await self._check_deletable(prior)
             # The server may blame a field in which only its own defaults differ.
@@ -220,6 +220,7 @@ class ObjectType:
                 await self._writer.delete(ref, memo.uid)
             return Reply(Remote(NULL))
         request = Request.of(config)
+        await self._session.require_planned_release(request)
         ref = self._cluster.locate(await self._writer.served(request.manifest), planned.value["manifest"])
         await self._session.fit(request, ref.kind)
         if type(prior) is Null:

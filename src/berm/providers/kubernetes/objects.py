@@ -67,6 +67,7 @@ class Memo(Struct, kw_only=True, omit_defaults=True):
     namespace: str
     """For objects that named none."""
     uid: str = ""
+    """For a release and its hooks, the time of its install."""
     digest: str = ""
     """Of what was last applied, and what came of it. While both are the same, a dry run has nothing to add."""
 

@@ -10,9 +10,9 @@ from berm.kubernetes.client import APPLY_PATCH, MERGE_PATCH, ApiError, Json
 from berm.providers.kubernetes.cluster import Cluster, Ref
 from berm.providers.kubernetes.objects import addressed, counterpart, dig, put, view_of
 from berm.providers.kubernetes.ownership import MANAGER
-from berm.providers.kubernetes.request import unknown_paths
+from berm.providers.kubernetes.request import unknown_paths, with_unknowns
 from berm.providers.kubernetes.succession import Legacy
-from berm.values.core import ANY_UNKNOWN, Path
+from berm.values.core import Path
 from berm.values.types import STRING
 from berm.values.verbatim import as_plain
 
@@ -87,8 +87,7 @@ async def preview(
             raise
         return overlaid(view_of(live, ref), manifest) if live else manifest
     view = view_of(result, ref)
-    for path in unknown:
-        put(view, counterpart(path, manifest, view), ANY_UNKNOWN)
+    view = with_unknowns(view, [counterpart(path, manifest, view) for path in unknown])
     if ref.id.startswith("Service/"):
         for path in _allocated(view):
             if dig(manifest, *path) is None and dig(live, *path) is None:

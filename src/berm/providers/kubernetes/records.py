@@ -10,7 +10,7 @@ import zlib
 
 import msgspec
 
-from berm.diagnostics import error
+from berm.diagnostics import BermError, error
 from berm.kubernetes.client import Client, Json
 from berm.providers.kubernetes.cluster import Kind, Ref
 
@@ -28,15 +28,23 @@ class Records:
     async def latest(self) -> Json | None:
         return max(await self._unsuperseded(), key=lambda record: record["version"], default=None)
 
+    async def require_none_after(self, version: int) -> None:
+        if (record := await self.latest()) and record["version"] > version:
+            raise self._changed()
+
+    def _changed(self) -> BermError:
+        return error("Release has changed", f"{self.place.name} got another revision after the plan. Plan again.")
+
     async def add(self, record: Json) -> None:
-        earlier = await self._unsuperseded()
+        """The record gets the `first_deployed` of those before it."""
+        earlier = sorted(await self._unsuperseded(), key=lambda each: each["version"])
         if earlier:
-            record["info"]["first_deployed"] = earlier[0]["info"].get("first_deployed")
+            record["info"]["first_deployed"] = earlier[-1]["info"].get("first_deployed")
         is_next = all(each["version"] < record["version"] for each in earlier)
         if not (
             is_next and await self._client.request_unless((409,), "POST", self.place.collection, secret_for(record))
         ):
-            raise error("Release has changed", f"{self.place.name} got another revision after the plan. Plan again.")
+            raise self._changed()
         for each in earlier:
             if each["info"]["status"] == "deployed":
                 each["info"]["status"] = "superseded"
@@ -50,7 +58,7 @@ class Records:
             record = _decoded(found)
             record.pop("apply_method", None)
             record["version"] = latest["version"] + 1
-            record["info"] |= {"status": "deployed", "description": f"Rollback to {revision}", "last_deployed": _now()}
+            record["info"] |= {"status": "deployed", "description": f"Rollback to {revision}", "last_deployed": now()}
             await self.add(record)
         return bool(found and latest)
 
@@ -82,6 +90,11 @@ def chart_of(record: Json) -> str:
     return f"{metadata.get('name')}-{metadata.get('version')}"
 
 
+def installed_at(record: Json) -> str:
+    """All revisions share it, so it tells a release from a namesake that was installed later."""
+    return str(record["info"].get("first_deployed") or "")
+
+
 def revision_of(record: Json) -> int:
     """The one that its objects were rendered as."""
     repeated = re.fullmatch(r"Rollback to (\d{1,9})", record["info"].get("description", ""))
@@ -102,14 +115,14 @@ def summary_of(record: Json) -> Json:
     }
 
 
-def new_record(records: Records, version: int, described: Json) -> Json:
+def new_record(records: Records, version: int, described: Json, began: str) -> Json:
     """With no `apply_method`, Helm 4 patches as Helm 3 does, and so has no conflict with Berm over any field."""
     description = _INSTALLED if described.get("event") == "install" else "Upgrade complete"
     return {
         "name": records.place.name,
         "namespace": records.place.namespace,
         "version": version,
-        "info": {"status": "deployed", "description": description, "first_deployed": _now(), "last_deployed": _now()},
+        "info": {"status": "deployed", "description": description, "first_deployed": began, "last_deployed": now()},
         "chart": described.get("chart"),
         "config": described.get("config"),
         "manifest": "".join(f"---\n# Source: {each['path']}\n{_text(each)}" for each in described.get("objects", ())),
@@ -148,5 +161,5 @@ def _secret_name(release: str, version: int) -> str:
     return f"sh.helm.release.v1.{release}.v{version}"
 
 
-def _now() -> str:
+def now() -> str:
     return time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime())

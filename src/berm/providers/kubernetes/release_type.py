@@ -13,7 +13,7 @@ from berm.kubernetes.client import ApiError, Json
 from berm.model.providers import Remote, Reply
 from berm.providers.kubernetes.objects import PRE_HOOKS, RELEASE_RECORD, counterpart, dig, is_secret, put
 from berm.providers.kubernetes.previews import lacks_namespace
-from berm.providers.kubernetes.records import Records, chart_of, new_record, revision_of, secret_for
+from berm.providers.kubernetes.records import Records, chart_of, installed_at, new_record, revision_of, secret_for
 from berm.providers.kubernetes.schema import RELEASE, value_of
 from berm.providers.kubernetes.session import Session
 from berm.values.core import NULL, Value
@@ -26,10 +26,7 @@ class ReleaseType:
 
     def __init__(self, session: Session) -> None:
         self._session = session
-
-    def _records(self, release_id: str) -> Records:
-        namespace, _, name = release_id.partition("/")
-        return Records(self._session.cluster.client, namespace, name)
+        self._records = session.records
 
     async def import_object(self, release_id: str) -> Reply:
         record = await self._records(release_id).latest()
@@ -42,11 +39,12 @@ class ReleaseType:
             revision=revision_of(record),
             server_side=record.get("apply_method") == "ssa",
         )
-        return Reply(Remote(value, self._session.memo.encode()))
+        return Reply(Remote(value, self._session.memo.encode(uid=installed_at(record))))
 
     async def read(self, current: Remote) -> Reply:
-        self._session.remembered(current.private)
-        return await self.import_object(current.value["id"])
+        own, found = self._session.remembered(current.private).uid, await self.import_object(current.value["id"])
+        is_namesake = own and found.remote.private and self._session.remembered(found.remote.private).uid != own
+        return Reply() if is_namesake else found
 
     async def plan(self, prior: Remote, config: Value) -> Reply:
         if type(config) is Null:
@@ -58,7 +56,7 @@ class ReleaseType:
             await self._check_writable(records, as_plain(config["rendered"]))
         planned = value_of(RELEASE, **{name: config[name] for name in ("id", "chart", "revision")})
         return Reply(
-            Remote(planned, self._session.memo.encode()),
+            Remote(planned, self._session.memo.encode() if is_new else prior.private),
             requires_replace=[("id",)],
             authoritative=True,
             existing=config["id"] if exists else "",
@@ -67,7 +65,7 @@ class ReleaseType:
 
     async def _check_writable(self, records: Records, rendered: Any) -> None:
         described = dig(rendered, "record")
-        record = new_record(records, 0, described if isinstance(described, dict) else {})
+        record = new_record(records, 0, described if isinstance(described, dict) else {}, self._session.began)
         try:
             await self._session.cluster.client.request(
                 "POST", records.place.collection, secret_for(record), dryRun="All"
@@ -79,7 +77,7 @@ class ReleaseType:
                 self._session.promises.require_namespace(records.place.namespace, rendered["has_namespace"])
 
     async def apply(self, prior: Value, planned: Remote, config: Value) -> Reply:
-        self._session.remembered(planned.private)
+        memo = self._session.remembered(planned.private)
         if type(planned.value) is Null:
             await self._records(prior["id"]).erase()
             return Reply(Remote(NULL))
@@ -87,7 +85,8 @@ class ReleaseType:
         if described := dig(as_plain(config["rendered"]), "record"):
             for each in (*described["objects"], *described["hooks"]):
                 await self._take_generated(each, records.place.namespace)
-            await records.add(new_record(records, revision, described))
+            await records.add(record := new_record(records, revision, described, self._session.began))
+            planned = Remote(planned.value, memo.encode(uid=installed_at(record)))
         elif type(prior) is not Null and prior["revision"] == revision:
             await records.leave_server_side()
         elif not await records.go_back_to(revision):

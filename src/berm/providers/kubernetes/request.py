@@ -14,7 +14,7 @@ from berm.kubernetes.client import Json
 from berm.providers.kubernetes.cluster import Ref
 from berm.providers.kubernetes.objects import addressed, counterpart, dig, is_secret, put, view_of, whole_manifest
 from berm.providers.kubernetes.ownership import restoring, without_foreign
-from berm.values.core import Path, Value
+from berm.values.core import ANY_UNKNOWN, Path, Value
 from berm.values.paths import show_path
 from berm.values.types import STRING, Unknown
 from berm.values.verbatim import as_plain
@@ -26,10 +26,14 @@ class Request(Struct):
     """What the source says about it. None when a rollback asks for earlier values, which hold the server's defaults.
 
     `generated` lists the texts that come out differently in each rendering, each with its `path` and the `prefix` and
-    `suffix` that do not. `definition` is the JSON of its CustomResourceDefinition, and `has_namespace` is true, if
-    those are applied with it. `warning` is for the plan. `lenient` has unknown fields left out, not refused.
+    `suffix` that do not, and `renewed` if it is to replace the live one.
+    `definition` is the JSON of its CustomResourceDefinition, and `has_namespace` is true, if those are applied with it.
+    `warning` is for the plan. `lenient` has unknown fields left out, not refused.
+    `follows` is the id of its Helm release, and the version of the latest record that the plan saw.
     """
     warnings: list[Diagnostic] = []
+    kept: set[Path] = set()
+    """The generated texts for which `to_send` took the live ones."""
 
     @classmethod
     def of(cls, config: Value) -> Request:
@@ -72,14 +76,23 @@ class Request(Struct):
                 self.warnings.append(warning("Field left to another manager", detail))
         return sent
 
+    def foreseeable(self, view: Json) -> Json:
+        """With unknowns for newly generated texts. Or no two plans would be alike, and none could be approved by id."""
+        fresh = set(map(self._path_of, self.says("generated") or ())) - self.kept
+        return with_unknowns(view, [counterpart(path, self.manifest, view) for path in fresh])
+
+    def _path_of(self, generated: Json) -> Path:
+        first, *rest = generated["path"]
+        return ("data" if first == "stringData" and is_secret(self.manifest) else first, *rest)
+
     def _keep(self, manifest: Json, live: Json, generated: Json) -> None:
-        path: Path = tuple(generated["path"])
-        is_encoded = is_secret(manifest) and path[0] in ("data", "stringData")
-        path = ("data", *path[1:]) if is_encoded else path
+        path = self._path_of(generated)
+        is_encoded = is_secret(manifest) and path[0] == "data"
         kept = text = dig(live, *counterpart(path, manifest, live))
-        if kept is None:
+        if kept is None or generated.get("renewed"):
             return
         put(manifest, path, kept)
+        self.kept.add(path)
         with suppress(ValueError):
             text = base64.b64decode(kept).decode(errors="replace") if is_encoded else str(kept)
         if not (text.startswith(generated["prefix"]) and text.endswith(generated["suffix"])):
@@ -96,6 +109,13 @@ def _encoded(key: str, text: Any) -> Any:
     if type(text) is not str:
         raise error("Invalid manifest", f"stringData.{key} is not a string. Put it in quotes.")
     return base64.b64encode(text.encode()).decode()
+
+
+def with_unknowns(document: Any, paths: list[Path]) -> Any:
+    document = as_plain(document) if paths else document
+    for path in paths:
+        put(document, path, ANY_UNKNOWN)
+    return document
 
 
 def unknown_paths(document: Any, path: Path = ()) -> Iterator[Path]:

@@ -6,13 +6,14 @@ from hashlib import sha256
 from typing import Any
 
 import msgspec
-from msgspec import Struct
+from msgspec import Struct, field
 
 from berm.diagnostics import error
 from berm.kubernetes.client import Json
 from berm.providers.kubernetes.cluster import Cluster, Kind, Ref
 from berm.providers.kubernetes.conformity import Definition, definitions_from, definitions_in, drop_unknown_fields
 from berm.providers.kubernetes.objects import Memo
+from berm.providers.kubernetes.records import Records, now
 from berm.providers.kubernetes.request import Request
 from berm.providers.kubernetes.writer import Writer
 
@@ -51,12 +52,26 @@ class Session(Struct, frozen=True):
     promises: Promises
     is_namespace_chosen: bool
     """The default namespace is not simply the context's."""
+    began: str = field(default_factory=now)
+    """A release that is installed now has this as its `first_deployed`, which its hooks need to know beforehand."""
+
+    def records(self, release_id: str) -> Records:
+        """The id begins with NAMESPACE/RELEASE."""
+        namespace, name, *_ = *release_id.split("/"), ""
+        return Records(self.cluster.client, namespace, name)
+
+    async def require_planned_release(self, request: Request) -> None:
+        """Before the first change, or a plan that a `helm upgrade` has overtaken would undo that upgrade."""
+        if follows := request.says("follows"):
+            release_id, version = follows
+            records = self.records(release_id)
+            await self.cluster.once(f"{release_id} at {version}", lambda: records.require_none_after(version))
 
     def remembered(self, private: bytes) -> Memo:
         """Raises if the object belongs to another cluster, where it would only seem to be missing."""
-        memo, now = Memo.decode(private), self.memo
-        if memo.cluster != now.cluster if memo.cluster and now.cluster else memo.server != now.server:
-            current = "another cluster at that address" if memo.server == now.server else f"the one at {now.server}"
+        memo, here = Memo.decode(private), self.memo
+        if memo.cluster != here.cluster if memo.cluster and here.cluster else memo.server != here.server:
+            current = "another cluster at that address" if memo.server == here.server else f"the one at {here.server}"
             detail = (
                 f"This state belongs to the cluster at {memo.server}, but the context leads to {current}. Choose the "
                 "right one with -context, or keep a state for each with berm workspace new."

@@ -101,7 +101,10 @@ class Writer:
             async for _ in self._rounds(seconds, at_once=False):
                 try:
                     seen = await self.cluster.read(ref)
-                except Unreachable as lost:
+                except (Unreachable, ApiError) as lost:
+                    # An API server that restarts or changes leader is no reason to roll back.
+                    if isinstance(lost, ApiError) and lost.code < 500 and lost.code != 429:
+                        raise
                     health = Health("progressing", lost.diagnostics[0].detail.rstrip("."))
                     continue
                 if seen is None:

@@ -81,7 +81,8 @@ def declare(builder: Builder, site: Site, source: Source) -> Module:
             forgets_dropped=type_name == "k8s_hooks",
         )
 
-    objects = resource("k8s_object", "all", ("manifest", "keep", "rendered"))
+    # The provider moves a Secret's data there. Only a change to an argument counts as drift.
+    objects = resource("k8s_object", "all", ("manifest", "keep", "rendered"), secret=builder.constant(NULL))
     if source.chart:
         resource("k8s_release", "this", ("id", "chart", "revision", "rendered"))
         before = resource("k8s_hooks", "pre", ("id", "hooks", "rendered"))
@@ -94,7 +95,7 @@ def declare(builder: Builder, site: Site, source: Source) -> Module:
 
 def object_values(objects: dict[str, Rendered], said: _Annotator | None = None) -> Value:
     """The `for_each` of a `k8s_object`."""
-    said = said or _Annotator(list(objects.values()), Target(""), False, Source(render=lambda *_: []))
+    said = said or _Annotator(list(objects.values()), Target(""), False, Source(render=lambda *_: []), None)
     return Object(
         (key, Object(manifest=marked(each), keep=each.document.keep or BOOL.null, rendered=said.about(each)))
         for key, each in objects.items()
@@ -153,7 +154,7 @@ class _Renderer:
             metadata = each.document.manifest["metadata"]
             if namespace and not metadata.get("namespace"):
                 metadata["namespace"] = namespace
-        said = _Annotator(found, target, bool(traits(variables) & UNKNOWN), source)
+        said = _Annotator(found, target, bool(traits(variables) & UNKNOWN), source, release)
         parts = {"all": object_values(objects, said)}
         return parts | release.parts(found, target.namespace in said.namespaces, said.about) if release else parts
 
@@ -185,12 +186,15 @@ def _group(manifest: Json) -> str:
 class _Annotator:
     """Writes each object's `rendered`: what the provider cannot see in that one manifest."""
 
-    def __init__(self, found: list[Rendered], target: Target, is_provisional: bool, source: Source) -> None:
+    def __init__(
+        self, found: list[Rendered], target: Target, is_provisional: bool, source: Source, release: Release | None
+    ) -> None:
         manifests = [each.document.manifest for each in found]
         self.is_provisional = is_provisional
         self._default = target.namespace
         self._warning = " ".join(dict.fromkeys(source.warnings))
         self._is_lenient = source.is_lenient
+        self._follows = release.follows if release else []
         self.namespaces = {each["metadata"]["name"] for each in manifests if each["kind"] == "Namespace"}
         used = {(_group(each), each["kind"]) for each in manifests}
         self._definitions: dict[tuple[str, str], str] = {}
@@ -208,6 +212,7 @@ class _Annotator:
             "generated": rendered.generated,
             "lenient": self._is_lenient,
             "warning": self._warning,
+            "follows": self._follows,
         }
         self._warning = ""
         # An unknown here has apply render again, and compare, even where the stand-ins seemed to make no difference.

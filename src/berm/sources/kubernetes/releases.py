@@ -57,6 +57,7 @@ class Latest(Struct, frozen=True):
 class Release:
     def __init__(self, chart: Chart, variables: Value, namespace: str, latest: Latest | None) -> None:
         self.name: str = as_plain(variables["release_name"])
+        self.follows = [f"{namespace}/{self.name}", latest.version if latest else 0]
         self._chart = chart
         self._variables = variables
         self._namespace = namespace
@@ -95,7 +96,9 @@ class Release:
         if latest and latest.is_helms:
             self._warn_of_leftovers(found, recorded)
         for each in found if is_upgrade else ():
-            each.generated = [one for one in each.generated if not _restarts_pods(each.document.manifest, one["path"])]
+            each.generated = [
+                one | {"renewed": _restarts_pods(each.document.manifest, one["path"])} for one in each.generated
+            ]
         self._record = self._described(found)
         return found
 
@@ -137,7 +140,7 @@ class Release:
             traits(self._variables) & MARKS or any(_name(e.document.manifest).startswith("Secret/") for e in found)
         ):
             rendered = mark_paths(rendered, [("record",)])
-        own = Object(id=f"{self._namespace}/{self.name}", chart=self._label, revision=self._revision, rendered=rendered)
+        own = Object(id=self.follows[0], chart=self._label, revision=self._revision, rendered=rendered)
         return {"this": Object({self.name: own})} | self._phases(found, about)
 
     def _phases(self, found: list[Rendered], about: Callable[[Rendered], Value]) -> dict[str, Value]:
