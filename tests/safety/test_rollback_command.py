@@ -174,3 +174,23 @@ def test_an_undo_never_replaces_an_object_that_it_was_to_update(stack, tmp_path)
     assert stack.roll_back(run["id"], status=1) == {"local_file.note": "left"}
     assert "Undo would replace the object" in stack.output
     assert (tmp_path / "note.txt").read_text() == "third"
+
+
+def test_undoing_a_rename_that_took_over_its_object_never_loses_it(stack, tmp_path):
+    def named(name):
+        return f"""
+            resource "local_file" "{name}" {{
+              filename = "note.txt"
+              content  = "only"
+              lifecycle {{ create_before_destroy = true }}
+            }}
+            resource "terraform_data" "user" {{ input = local_file.{name}.id }}
+        """
+
+    stack.apply(named("old"))
+    stack.apply(named("new"))
+    assert "Old object not deleted" in stack.output
+    assert stack.roll_back(status=1)["local_file.new"] == "kept"
+    assert (tmp_path / "note.txt").read_text() == "only"
+    stack.apply(named("old"))
+    stack.assert_is(named("old"))

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Hashable, Mapping
 
 from berm.diagnostics import Diagnostics
 from berm.engine.instances import Live, display_id
@@ -14,18 +14,27 @@ from berm.model.addresses import Address, ProviderAddress
 from berm.model.providers import Provider
 from berm.model.state import StoredObject
 from berm.values.core import Value
-from berm.values.equality import same
+from berm.values.equality import identity_key, same
+from berm.values.marks import bare
 
 
 class Takeovers:
     def __init__(self, knowledge: Knowledge, problems: Diagnostics) -> None:
         self._knowledge = knowledge
         self._problems = problems
-        self._created: dict[tuple[ProviderAddress, str, str], Address] = {}
+        self._created: dict[tuple[ProviderAddress, str, str], tuple[Address, Value]] = {}
+        """The last with each id."""
+        self._namesakes: dict[Hashable, Address] = {}
+        """Those before it, by their values."""
 
     def note_created(self, address: Address, provider: ProviderAddress, value: Value) -> None:
-        if name := display_id(value):
-            self._created[provider, address.type, name] = address
+        if self._knowledge.of(provider.source, address.type).state_only:
+            return
+        if name := display_id(value := bare(value)):
+            key = (provider, address.type, name)
+            if earlier := self._created.get(key):
+                self._namesakes[key, identity_key(earlier[1])] = earlier[0]
+            self._created[key] = address, value
 
     async def heir(self, provider: Provider, delete: Call, objects: Mapping[Address, StoredObject]) -> Address | None:
         """The address that now stands for the object: its replacement's, or another that this apply created."""
@@ -34,10 +43,14 @@ class Takeovers:
         owner = old.stored.provider
         if self._knowledge.of(owner.source, address.type).state_only:
             return None
-        heir = address.with_deposed("") if address.deposed else None
-        heir = self._created.get((owner, address.type, display_id(old.value)), heir)
-        new = objects.get(heir) if heir else None
-        return heir if new and await self._are_one_object(provider, delete, old, new) else None
+        candidates = [address.with_deposed("")] if address.deposed else []
+        key = (owner, address.type, display_id(old.remote.value))
+        if last := self._created.get(key):
+            candidates.append(self._namesakes.get((key, identity_key(old.remote.value)), last[0]))
+        for heir in dict.fromkeys(candidates):
+            if heir in objects and await self._are_one_object(provider, delete, old, objects[heir]):
+                return heir
+        return None
 
     async def _are_one_object(self, provider: Provider, delete: Call, old: Live, new: StoredObject) -> bool:
         """An id alone does not tell: it can be a hash of the content, or the same for every object."""
