@@ -21,6 +21,11 @@ def chain(first, step, count):
     return f"locals {{\n  a0 = {first}\n{''.join(lines)}}}\n" + output(f"local.a{count}")
 
 
+def resource_chain(first, step, count):
+    inputs = [first, *(step.replace("@", f"terraform_data.r{index}.input") for index in range(count))]
+    return "".join(f'resource "terraform_data" "r{index}" {{ input = {each} }}\n' for index, each in enumerate(inputs))
+
+
 REFUSED = {
     "brackets": (output("[" * MANY + "]" * MANY), "main.tf line 2.*128 levels"),
     "blocks": ("a {\n" * MANY + "}\n" * MANY, "main.tf line 129.*128 levels"),
@@ -33,6 +38,8 @@ REFUSED = {
     "doubling tuples": (chain("1", "[@, @]", 40), "main.tf line 26.*25,000,000 parts"),
     "doubling strings": (chain('"ab"', '"${@}${@}"', 40), "main.tf line 28.*100,000,000 characters"),
     "doubling lists": (chain("[1]", "concat(@, @)", 40), "main.tf line 22.*1,000,000 elements"),
+    "doubling sets": (chain("1", "toset([[@, 1], [@, 2]])", 40), "main.tf line 19.*set .* 250,000 elements"),
+    "doubling resources": (resource_chain("1", "[@, @]", 40), "main.tf line 20.*1,000,000 elements"),
     "squaring": (chain("3", "@ * @", 40), "main.tf line 16.*4000 digits"),
     "adding": (chain("1e1000 * 1e1000 * 1e1000 * 1e990", "@ + @", 2000), "main.tf line 81.*4000 digits"),
     "a written number": (output("1e999999999"), "main.tf line 2.*1000 digits"),

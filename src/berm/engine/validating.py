@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 from functools import partial
 
-from berm.diagnostics import BermError, Diagnostic, Diagnostics
+from berm.diagnostics import BermError, Diagnostic, Diagnostics, error
 from berm.engine.building import variable_marks
 from berm.engine.conditions import ASSERTION_FAILED
 from berm.engine.expansion import Instances, expand, unknown_instance
@@ -19,12 +19,17 @@ from berm.engine.walk import Walk
 from berm.model.addresses import Address
 from berm.model.providers import Provider
 from berm.values.core import ANY_UNKNOWN, EPHEMERAL, Value, traits
+from berm.values.limits import LIMIT_EXCEEDED, LimitExceeded, check_arguments
 from berm.values.marks import bare, mark, marked_paths
 from berm.values.paths import show_path
 
 
 async def validate_config(provider: Provider, instance: Instance, config: Value, problems: Diagnostics) -> None:
     node = instance.node
+    try:
+        check_arguments(config)
+    except LimitExceeded as cause:
+        raise error(LIMIT_EXCEEDED, f"This block is too large: {cause}. Split it.") from None
     if traits(config) & EPHEMERAL and node.mode != "ephemeral":
         for path in marked_paths(without_write_only(node.schema.block, config), EPHEMERAL):
             detail = (
@@ -64,9 +69,10 @@ class Validation(Walk):
             scope[node.key] = mark(node.declaration.constraint.type.concrete.unknown, variable_marks(node.declaration))
 
     def _output(self, node: OutputNode, scope: Scope) -> None:
-        """The module being validated may itself be meant to be called, and so be free to pass a secret on."""
+        """As in the peers, a caller must hold for any value: it may use one only where its `count` allows."""
         super()._output(node, scope)
-        scope.outputs[node.declaration.name] = bare(scope.outputs[node.declaration.name])
+        name = node.declaration.name
+        scope.outputs[name] = bare(scope.outputs[name]) if scope.config.module.show else ANY_UNKNOWN
 
     def new_scope_values(self, scope: Scope) -> None:
         for name, variable in () if scope.config.module.show else scope.config.module.variables.items():

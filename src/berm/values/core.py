@@ -64,7 +64,7 @@ class _Container:
 
     cached_type: Type | None = None
     cached_traits: int | None = None
-    cached_extent: tuple[int, int] | None = None
+    cached_extent: tuple[int, int, int] | None = None
     cached_positions: dict[object, int] | None = None
     cached_bare: Value = None
     cached_conversion: tuple[Type, Value] | None = None

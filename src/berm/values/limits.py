@@ -6,11 +6,13 @@ years to compare or write. Each container therefore knows how large it would be 
 
 from __future__ import annotations
 
-from berm.values.core import CONTAINERS, BadValue, Marked, Value
+from berm.values.core import CONTAINERS, BadValue, Marked, Set, Value
 
 MAX_STRING_LENGTH = 100_000_000
 MAX_ELEMENTS = 1_000_000
-"""Directly in one collection."""
+"""Directly in one collection, and at all depths in a resource's arguments."""
+MAX_IN_SET_ELEMENT = 250_000
+"""At all depths. A set goes through the whole of each element, to put them in order."""
 MAX_SIZE = 25_000_000
 """Elements at all depths. Text counts as one more for each 16 characters."""
 MAX_DEPTH = 256
@@ -52,9 +54,20 @@ def checked_size(value: Value) -> int:
     return checked_size(value.value) if kind is Marked else 0
 
 
-def _extent(container: Value, level: int = 0) -> tuple[int, int]:
-    """The size and the depth."""
-    size, depth, items = len(container), 0, container
+def check_arguments(block: Value) -> None:
+    """Each element is encoded, sent, decoded and compared, however many of them are one and the same."""
+    if type(block) in CONTAINERS and (block.cached_extent or _extent(block))[2] > MAX_ELEMENTS:
+        raise _too_many("its arguments", MAX_ELEMENTS)
+
+
+def _too_many(what: str, limit: int) -> LimitExceeded:
+    return LimitExceeded(f"{what} would have more than {limit:,} elements, counting those at every depth")
+
+
+def _extent(container: Value, level: int = 0) -> tuple[int, int, int]:
+    """The size, the depth, and the number of elements at all depths."""
+    size = count = len(container)
+    depth, items = 0, container
     if size > MAX_ELEMENTS:
         check_count(size)
     if level > MAX_DEPTH:
@@ -67,13 +80,16 @@ def _extent(container: Value, level: int = 0) -> tuple[int, int]:
         if type(item) is str:
             size += len(item) >> 4
         elif type(item) in CONTAINERS:
-            inner_size, inner_depth = item.cached_extent or _extent(item, level + 1)
+            inner_size, inner_depth, inner_count = item.cached_extent or _extent(item, level + 1)
             size += inner_size
+            count += inner_count
+            if inner_count > MAX_IN_SET_ELEMENT and type(container) is Set:
+                raise _too_many("one element of a set", MAX_IN_SET_ELEMENT)
             if inner_depth > depth:
                 depth = inner_depth
     if size > MAX_SIZE:
         raise too_large()
     if depth >= MAX_DEPTH:
         raise too_deep()
-    container.cached_extent = size, depth + 1
+    container.cached_extent = size, depth + 1, count
     return container.cached_extent
