@@ -70,6 +70,7 @@ def read_module(directory: str, files: Files, default_registry: str, problems: D
     own = [] if module.directory in names else configuration_files(names)
     other = None if own else files.other_format(module.directory, names)
     if isinstance(other, Module):
+        problems += other.warnings
         return other
     if other:
         own, module.files = [other.hcl.name], {each.name: each for each in (other.program, other.hcl)}
