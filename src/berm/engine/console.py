@@ -5,14 +5,10 @@ from __future__ import annotations
 from collections.abc import Mapping
 
 from berm.diagnostics import Diagnostics
-from berm.engine.context import Context
 from berm.engine.expansion import Instances
 from berm.engine.instances import stored_value
-from berm.engine.knowledge.facts import Knowledge
 from berm.engine.linking import Linker
 from berm.engine.nodes import Node, ProviderNode, Repeat, ResourceNode, VariableNode
-from berm.engine.pool import Pool
-from berm.engine.program import Program
 from berm.engine.runtime import Runtime
 from berm.engine.scheduler import Action, Skip
 from berm.engine.scopes import Scope
@@ -20,7 +16,6 @@ from berm.engine.walk import Walk
 from berm.hcl.ast import Expression
 from berm.lang.frames import Frame
 from berm.model.addresses import Address
-from berm.model.schemas import Schemas
 from berm.model.state import State
 from berm.values.core import ANY_UNKNOWN, Value
 
@@ -28,18 +23,8 @@ from berm.values.core import ANY_UNKNOWN, Value
 class Console(Walk):
     applying = True
 
-    def __init__(
-        self,
-        program: Program,
-        schemas: Schemas,
-        context: Context,
-        pool: Pool,
-        variables: Mapping[str, Value],
-        timestamp: str,
-        *,
-        state: State,
-    ) -> None:
-        super().__init__(Runtime(program, schemas, context, pool, Knowledge(context.settings)), variables, timestamp)
+    def __init__(self, runtime: Runtime, variables: Mapping[str, Value], timestamp: str, state: State) -> None:
+        super().__init__(runtime, variables, timestamp)
         self._state = state
         self._unfinished: set[Node] = set()
 

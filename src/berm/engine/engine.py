@@ -224,8 +224,7 @@ class Engine:
     async def evaluator(self, state: State, variables: Mapping[str, Value]) -> Callable[[Expression], Value]:
         from berm.engine.console import Console
 
-        program = await self.program(state)
-        console = Console(program, self._schemas, self._context, self._pool, variables, now(), state=state)
+        console = Console(await self.runtime(state), variables, now(), state)
         await console.load()
         return console.evaluate
 
@@ -233,7 +232,10 @@ class Engine:
         return (await self.program()).edges()
 
     async def program(self, state: State | None = None) -> Program:
-        return (await self._prepare(_providers_of(state))).program
+        return (await self.runtime(state)).program
+
+    async def runtime(self, state: State | None = None) -> Runtime:
+        return await self._prepare(_providers_of(state))
 
     async def watches(self, state: State) -> list[Watch]:
         """From those providers of the last plan or apply that can watch their objects."""

@@ -7,16 +7,13 @@ from collections.abc import Mapping, Sequence
 from berm.diagnostics import Diagnostic, Diagnostics
 from berm.engine.conditions import Conditions
 from berm.engine.console import Console
-from berm.engine.context import Context
 from berm.engine.linking import Linker
 from berm.engine.nodes import Node, ResourceNode, Rule
-from berm.engine.pool import Pool
-from berm.engine.program import Program
+from berm.engine.runtime import Runtime
 from berm.lang.frames import Frame
 from berm.model.addresses import Address
 from berm.model.declarations import Condition
 from berm.model.plans import Plan
-from berm.model.schemas import Schemas
 from berm.model.state import State
 from berm.values.core import ANY_UNKNOWN, SENSITIVE, Object, Value
 from berm.values.marks import mark
@@ -36,18 +33,9 @@ class _Unchecked(Conditions):
 
 
 class Inspection(Console):
-    def __init__(
-        self,
-        program: Program,
-        schemas: Schemas,
-        context: Context,
-        variables: Mapping[str, Value],
-        plan: Plan,
-        applied: State | None,
-    ) -> None:
+    def __init__(self, runtime: Runtime, variables: Mapping[str, Value], plan: Plan, applied: State | None) -> None:
         self.applying = applied is not None
-        pool = Pool(context.providers)
-        super().__init__(program, schemas, context, pool, variables, plan.timestamp, state=applied or plan.prior)
+        super().__init__(runtime, variables, plan.timestamp, applied or plan.prior)
         self.conditions = _Unchecked()
         self._applied = applied
         self._planned = {

@@ -74,7 +74,7 @@ class Trial:
             shown = replace(plan, variables={name: bare(value) for name, value in plan.variables.items()})
             self.evidence = Evidence(applied or shown, self._configuration, schemas)
             self._report(self._expectations.unmet(() if applied else plan.checks), final=True)
-            inspection = Inspection(await engine.program(), schemas, context, self._values, plan, applied)
+            inspection = Inspection(await engine.runtime(), self._values, plan, applied)
             await inspection.load()
             text = " ".join(each.condition.span.text + each.message.span.text for each in self.run.assertions)
             self.problems += inspection.failures(self.run.assertions, self._variables.beyond_module(text))
