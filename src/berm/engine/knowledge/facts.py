@@ -27,6 +27,8 @@ class Facts(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     configures_pet: bool = False
     named: bool = False
     """Its `id` is a name that only one object can have, and it is created whole or not at all."""
+    unique_by: tuple[str, ...] = ()
+    """Attributes that no two objects can all have in common, where `id` is not known until the create."""
     fresh: bool = False
     """Its create makes a new object or fails: it never takes over an existing one."""
     state_only: bool = False
