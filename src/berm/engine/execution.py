@@ -26,7 +26,7 @@ from berm.model.plans import REPLACEMENTS, Plan
 from berm.model.runs import Applied, Counts, Effect, Move, RollbackPlan, Run, Undone
 from berm.model.settings import Settings
 from berm.model.state import Recording, State, Store, StoredOutput
-from berm.values.core import Value, is_null, is_wholly_known
+from berm.values.core import SENSITIVE, Value, is_null, is_wholly_known, traits
 from berm.values.marks import bare
 
 
@@ -147,15 +147,14 @@ class Execution:
             problems += as_warnings(cause.diagnostics)
 
     def _conclude(self, plan: Plan, walk: Applying, state: State, failed: bool) -> None:
-        declared = self._program.configuration.module.outputs
         for name, change in plan.outputs.items():
             if plan.options.mode == "normal" and change.action != "delete" and name not in walk.root.outputs:
                 continue  # The apply failed before it got this far.
-            value = bare(walk.root.outputs.get(name, change.after))
+            value = bare(marked := walk.root.outputs.get(name, change.after))
             if is_null(value):
                 state.outputs.pop(name, None)
             elif is_wholly_known(value):
-                state.outputs[name] = StoredOutput(value, declared[name].sensitive)
+                state.outputs[name] = StoredOutput(value, change.after_sensitive or bool(traits(marked) & SENSITIVE))
         if plan.options.mode != "destroy":
             state.check_results = stored_form(walk.conditions.results(self._program.nodes))
         elif not failed and not (plan.options.targets or plan.options.excludes):

@@ -19,7 +19,7 @@ from berm.engine.validating import PartialValidation
 from berm.model.addresses import Address
 from berm.model.plans import Deferral, OutputChange, Plan
 from berm.model.state import State
-from berm.values.core import NULL, Path, Value, is_null, is_wholly_known
+from berm.values.core import NULL, SENSITIVE, Path, Value, is_null, is_wholly_known, traits
 from berm.values.equality import same
 from berm.values.marks import bare
 
@@ -214,7 +214,8 @@ def _outputs(planning: Planning) -> dict[str, OutputChange]:
             if name in stored and not planning.selection.is_partial:
                 changes[name] = OutputChange("delete", before, NULL, was_sensitive, was_sensitive)
         elif name in planning.root.outputs:
-            after, sensitive = bare(planning.root.outputs[name]), declared[name].sensitive
+            after = bare(marked := planning.root.outputs[name])
+            sensitive = declared[name].sensitive or bool(traits(marked) & SENSITIVE)
             if mode == "refresh-only" and not is_wholly_known(after):
                 continue
             unchanged = is_null(after) if name not in stored else same(before, after) and sensitive == was_sensitive

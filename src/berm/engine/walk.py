@@ -248,7 +248,7 @@ class Walk:
         if found & EPHEMERAL and not output.ephemeral:
             detail = "This output is not declared with ephemeral = true, so it cannot hold an ephemeral value."
             raise error("Ephemeral value not allowed", detail, output.expression.span)
-        if found & SENSITIVE and not output.sensitive and scope.caller is None:
+        if found & SENSITIVE and not (output.sensitive or output.infers_sensitive) and scope.caller is None:
             detail = "This root output would show a secret. If you mean to export it, add sensitive = true."
             raise error("Output refers to sensitive values", detail, output.span)
         scope.outputs[output.name] = mark(value, (output.sensitive and SENSITIVE) | (output.ephemeral and EPHEMERAL))

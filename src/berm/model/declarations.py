@@ -63,6 +63,8 @@ class Output(Declaration, frozen=True, kw_only=True):
     constraint: Constraint | None = None
     description: str = ""
     sensitive: bool = False
+    infers_sensitive: bool = False
+    """Its language cannot say `sensitive`, so a secret in its value makes it so."""
     ephemeral: bool = False
     deprecated: str = ""
     depends_on: tuple[Expression, ...] = ()

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import asyncio
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
@@ -17,6 +17,8 @@ from berm.providers.refusals import refusal, written_by_newer_provider
 from berm.providers.schema_documents import Document, DocumentSchema
 from berm.values.core import BadValue
 from berm.values.json_codec import from_json
+
+_SHORTEST_SOUGHT = 4
 
 
 def stack_schema(type_name: str, attributes: Mapping[str, tuple[Any, str, str]]) -> tuple[Document, Block]:
@@ -42,6 +44,20 @@ def check_adoption(name: str, held: int, lacking: int) -> None:
             "Choose another name with -stack, or take it over with berm import."
         )
         raise error("Stack name is taken", detail)
+
+
+def repeats_secret(output: Any, secrets: Iterable[Any]) -> bool:
+    """A secret can reach an output through a resource, which the template's text does not show."""
+    sought = [each for each in _texts(list(secrets)) if len(each) >= _SHORTEST_SOUGHT]
+    return any(secret in text for text in _texts(output) for secret in sought)
+
+
+def _texts(plain: Any) -> Iterator[str]:
+    if isinstance(plain, str):
+        yield plain
+    elif isinstance(plain, dict | list):
+        for item in plain.values() if isinstance(plain, dict) else plain:
+            yield from _texts(item)
 
 
 class StackProvider(InProcessProvider):

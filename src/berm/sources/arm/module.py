@@ -56,6 +56,7 @@ def template_module(site: Site, name: str) -> Module:
             places.of("outputs", output),
             description=str(field(mapping(declaration, "metadata"), "description", "")),
             sensitive=output in secret,
+            infers_sensitive=True,
         )
     return builder.finish()
 

@@ -105,7 +105,12 @@ def _declare(builder: Builder, stack: AssembledStack, after: list[str], names: M
     )
     if outputs := list(section(document.data, "Outputs")):
         is_secret = bool(outputs_using(document.data, no_echo(document.data)))
-        builder.output(_name(stack.id), builder.computed(partial(_outputs, outputs), resource), sensitive=is_secret)
+        builder.output(
+            _name(stack.id),
+            builder.computed(partial(_outputs, outputs), resource),
+            sensitive=is_secret,
+            infers_sensitive=True,
+        )
 
 
 def _outputs(names: list[str], stack: Value) -> Value:

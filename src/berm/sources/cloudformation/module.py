@@ -66,6 +66,7 @@ def template_module(site: Site, name: str) -> Module:
             document.span("Outputs", output),
             description=str(section(declaration).get("Description", "")),
             sensitive=output in secret,
+            infers_sensitive=True,
         )
     if not site.is_root:
         builder.output("stack_id", builder.attribute(stack, "id"))
