@@ -202,6 +202,47 @@ def test_what_deploying_does_not_remove_is_not_drift_until_it_changes(berm, azur
     assert 'tls = "1.2" -> "1.3"' in said(berm.plan("-var=stage=two"))
 
 
+def test_a_difference_that_survives_its_repair_is_never_passed_over(berm, azure):
+    berm.write({"main.json": template(data=STORAGE)})
+    berm.apply()
+    # Edits that deploying does not take back: of a value in the template, and of one that it leaves to Azure.
+    azure.fills_in = {"tags": {"stage": "edited"}, "public": True}
+    azure.named("data").update(azure.fills_in)
+    assert f"that it was to change: {STORAGE}/data: tags.stage" in said(berm.apply())
+    assert '"edited"' in said(berm("drift", status=2))
+
+    azure.fills_in = {"public": True}
+    berm.apply()
+    assert "could not be checked: a deployment left a difference in public" in said(berm("drift", status=3))
+
+
+def test_adoption_does_not_show_what_only_the_configuration_calls_secret(berm, azure):
+    caller = 'module "m" {\n source = "./m"\n stage = sensitive("hunter2")\n}\n'
+    berm.write({"m/main.json": template(web=IDENTITY), "main.tf": caller})
+    berm.env["BERM_SECRETS"] = "plaintext"
+    berm.init()
+    berm.at("m").apply("-var=stage=hunter2")
+    adopted = said(berm.apply())
+    assert "1 imported" in adopted
+    assert "hunter2" not in adopted
+
+
+def test_an_output_that_repeats_a_secret_is_one(berm, azure):
+    given = json.loads(template(web=IDENTITY))
+    given["parameters"]["key"] = {"type": "securestring"}
+    berm.write({"main.json": json.dumps(given)})
+    berm.env |= {"BERM_SECRETS": "plaintext", "TF_VAR_key": "hunter2", "TF_VAR_stage": "hunter2"}
+    berm.apply()
+    assert berm.state()["outputs"]["stage"]["sensitive"]
+
+
+def test_two_stacks_of_one_name_are_refused_before_any_change(berm, azure):
+    berm.write({"m/main.json": template(web=IDENTITY), "main.tf": 'module "m" {\n source = "./m"\n count = 2\n}\n'})
+    berm.init()
+    assert "module.m[0].arm_stack.this has the same name" in said(berm.apply(status=1))
+    assert azure.stacks == {}
+
+
 def test_a_management_groups_stack(berm, azure):
     policy = "Microsoft.Authorization/policyDefinitions"
     berm.write({"main.json": template("managementGroupD", rule=policy)})

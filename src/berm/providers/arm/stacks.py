@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 import re
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Mapping
 from contextlib import suppress
 from threading import Event
 from typing import Any
@@ -20,9 +20,9 @@ from berm.providers.arm.noise import Noise
 from berm.providers.arm.schema import BLOCK, Stack, updated
 from berm.providers.arm.service import Refused, Service, sign_in
 from berm.providers.arm.what_if import WhatIf, held_by, removal, unforeseen
-from berm.providers.builtin.stacks import check_adoption
+from berm.providers.builtin.stacks import check_adoption, repeats_secret
 from berm.values.core import List, Object, Value, is_wholly_known
-from berm.values.types import STRING, Null, list_of
+from berm.values.types import STRING, Null
 
 _GONE = Reply(Remote(BLOCK.type.null))
 _ID = (
@@ -36,7 +36,6 @@ _SETTINGS = {
     "management group": ("management_group", "location"),
 }
 _REQUEST = (*_PLACE, "location", "parameters", "secret_parameters", "vault_references")
-_SHORTEST_SOUGHT = 4
 
 
 class Stacks:
@@ -46,8 +45,10 @@ class Stacks:
         self._credential = sign_in(environment)
         self._refreshes: dict[str, tuple[dict[str, Any], dict[str, Any]]] = {}
         """By stack, what a refresh asked what-if and its answer, which the plan that follows may use once."""
-        self._met: set[str] = set()
-        """The stacks that plans found to exist already."""
+        self._met: dict[str, Stack] = {}
+        """The stacks that plans found to exist already, with their configurations."""
+        self._to_remove: dict[str, Collection[str]] = {}
+        """By stack, the fingerprints of the differences that its planned deployment should remove."""
 
     def _service(self, stack: Stack) -> Service:
         return Service(stack, self._credential, self._environment, self._stopping)
@@ -79,6 +80,9 @@ class Stacks:
         template = self._service(stored).template() or {}
         given, secret = live["properties"].get("parameters") or {}, stored.named("secret_parameters")
         declared = template.get("parameters") or {}
+        if stored.id in self._met:  # What is secret to the configuration need not be secure in the template.
+            names = self._met[stored.id].named("secret_parameters").keys() & given.keys()
+            secret |= {name: given[name]["value"] for name in names if given[name].get("value") is not None}
         plain = {
             name: each["value"]
             for name, each in given.items()
@@ -106,7 +110,7 @@ class Stacks:
             return _deployment(stack, None, [unforeseen(stack, "some arguments are known only after apply")])
         service = self._service(stack)
         if service.find():
-            self._met.add(stack.id)
+            self._met[stack.id] = stack
             return replace(_deployment(stack, None, []), existing=stack.id)
         try:
             return _deployment(stack, None, WhatIf(service.what_if(), stack, None).plan())
@@ -133,6 +137,8 @@ class Stacks:
         )
         if is_settled and is_same and not what_if.drift()[0]:
             return Reply(Remote(proposed))
+        if type(prior.value["noise"]) is not Null:  # Until Berm has deployed it once, any of them may be noise.
+            self._to_remove[stack.id] = what_if.differences()
         return _deployment(stack, prior, what_if.plan())
 
     def _placed(self, stack: Stack) -> Stack:
@@ -172,12 +178,12 @@ class Stacks:
         # A success after a refused request is someone else's. After a refused poll, it is this deployment's.
         if live is None or (refusal and live == before) or (not was_taken and _status(live) == "succeeded"):
             raise BermError(*refusal or [Diagnostic("Stack is gone", "It was deleted while it was being deployed.")])
-        noise = prior.listed("noise") if prior else []
+        noise = (prior.value if prior else BLOCK.empty)["noise"]
         if _status(live) == "succeeded":
-            noise, problems = _remaining(service, stack, live, noise)
+            noise, problems = _remaining(service, stack, live, noise, self._to_remove.pop(stack.id, ()))
         else:
             problems = _failures(service, stack, live, refusal)
-        value = Object(_with_outcome(stack, live), noise=_listed(noise))
+        value = Object(_with_outcome(stack, live), noise=noise)
         # A stack that failed is repaired by deploying again. Tainted, it would be deleted with all that it holds.
         return Reply(Remote(value), problems, authoritative=True)
 
@@ -197,25 +203,26 @@ class Stacks:
 
 
 def _remaining(
-    service: Service, stack: Stack, live: dict[str, Any], earlier: list[str]
-) -> tuple[list[str], list[Diagnostic]]:
+    service: Service, stack: Stack, live: dict[str, Any], earlier: Value, to_remove: Collection[str]
+) -> tuple[Value, list[Diagnostic]]:
     """The noise after a deployment. What is new is named, since an edit made meanwhile would look the same."""
     try:
-        found = WhatIf(service.what_if(), stack, live).differences()
+        what_if = WhatIf(service.what_if(), stack, live)
     except BermError:  # The deployment stands.
         return earlier, []
-    known = Noise(earlier, whatever_is_wanted=True)
-    if not (new := [name for mark, name in found.items() if mark not in known]):
-        return list(found), []
-    detail = (
-        "The deployment succeeded, and what-if still reports these. They do not count as drift until their values "
-        "change:\n" + "\n".join(new)
-    )
-    return list(found), [warning("Differences that deploying does not remove", detail)]
-
-
-def _listed(texts: Collection[str]) -> Value:
-    return List(sorted(texts), STRING) if texts else list_of(STRING).null
+    recorded, found = earlier if isinstance(earlier, list) else [], what_if.differences()
+    records = Noise(recorded).renewed(found, to_remove, what_if.is_volatile)
+    known, notes = Noise(recorded, whatever_is_wanted=what_if.is_volatile), []
+    if drifted := [each.name for mark, each in found.items() if mark not in records]:
+        detail = "The deployment succeeded, but these still have the values that it was to change:"
+        notes.append(warning("Drift remains", "\n".join([detail, *drifted])))
+    if new := [found[mark].name for mark in records if mark not in known]:
+        detail = (
+            "The deployment succeeded, and what-if still reports these. They do not count as drift until their values "
+            "change:"
+        )
+        notes.append(warning("Differences that deploying does not remove", "\n".join([detail, *new])))
+    return List(sorted(records.values()), STRING), notes
 
 
 def _is_known(stack: Stack) -> bool:
@@ -249,7 +256,7 @@ def _deployment(stack: Stack, prior: Stack | None, parts: list[Part]) -> Reply:
     value.update({name: BLOCK.type.attributes[name].unknown for name in ("id", "status", "correlation_id", "noise")})
     value["id"] = prior.value["id"] if prior else value["id"]
     taken = {*(prior.listed("taken_over") if prior else ()), *(part.name.lower() for part in parts if part.importing)}
-    value["taken_over"] = _listed(taken)
+    value["taken_over"] = List(sorted(taken), STRING) if taken else BLOCK.empty["taken_over"]
     has_outputs = bool(stack.template.get("outputs"))
     has_secrets = has_outputs and any(type(value[k]) is not Null for k in ("secret_parameters", "secret_output_names"))
     for name, is_expected in (("outputs", has_outputs), ("secret_outputs", has_secrets)):
@@ -261,12 +268,11 @@ def _with_outcome(stack: Stack, live: dict[str, Any]) -> Value:
     """Azure changes the case of an output's name, so the template's spelling is put back."""
     given = {name.lower(): each.get("value") for name, each in (live["properties"].get("outputs") or {}).items()}
     found = {name: given[name.lower()] for name in stack.template.get("outputs") or {} if name.lower() in given}
-    secrets = [each for each in _texts(stack.named("secret_parameters")) if len(each) >= _SHORTEST_SOUGHT]
+    secrets = stack.named("secret_parameters").values()
     hidden = {
         name: value
         for name, value in found.items()
-        if name in stack.listed("secret_output_names")
-        or any(secret in text for text in _texts(value) for secret in secrets)
+        if name in stack.listed("secret_output_names") or repeats_secret(value, secrets)
     }
     return updated(
         stack.value,
@@ -276,14 +282,6 @@ def _with_outcome(stack: Stack, live: dict[str, Any]) -> Value:
         outputs={name: value for name, value in found.items() if name not in hidden},
         secret_outputs=hidden,
     )
-
-
-def _texts(plain: Any) -> Iterator[str]:
-    if isinstance(plain, str):
-        yield plain
-    elif isinstance(plain, dict | list):
-        for item in plain.values() if isinstance(plain, dict) else plain:
-            yield from _texts(item)
 
 
 def _failures(

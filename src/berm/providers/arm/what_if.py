@@ -14,7 +14,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from berm.model.plans import UNFORESEEN, Part
-from berm.providers.arm.noise import Noise, fingerprint
+from berm.providers.arm.noise import Difference, Noise, contradicts, fingerprint
 from berm.providers.arm.resource_ids import cannot_be_deleted, is_pet, part_name, type_of
 from berm.providers.arm.schema import Stack, as_value
 from berm.values.core import ANY_UNKNOWN, NULL, SENSITIVE, Object, Tuple, Value, is_wholly_known
@@ -56,7 +56,7 @@ class WhatIf:
     def __init__(self, answer: Mapping[str, Any], stack: Stack, live: Mapping[str, Any] | None) -> None:
         self._stack = stack
         self._held = held_by(live)
-        self._is_volatile = bool(re.search(r"(?i)\b(utcNow|newGuid)\(", stack.text("template")))
+        self.is_volatile = bool(re.search(r"(?i)\b(utcNow|newGuid)\(", stack.text("template")))
         """No two answers for such a template are alike."""
         self._noise = Noise(stack.listed("noise"))
         changes = [each for each in answer.get("changes") or () if each["changeType"] != "Ignore"]
@@ -74,13 +74,13 @@ class WhatIf:
             doubt = "unless it is among those that what-if could not work out"
             removals = [replace(part, certain=False, remarks=(*part.remarks, doubt)) for part in removals]
             parts.append(unforeseen(self._stack, "; ".join(dict.fromkeys(self._gaps))))
-        if self._is_volatile:
+        if self.is_volatile:
             parts = [replace(part, certain=False) for part in parts]
         return sorted(parts + removals, key=lambda part: part.name.lower())
 
     def drift(self) -> tuple[list[Part], list[tuple[str, str]]]:
         """For the template that is deployed: how the live resources differ, and which could not be compared."""
-        parts, noise = [], Noise(self._stack.listed("noise"), whatever_is_wanted=self._is_volatile)
+        parts, noise = [], Noise(self._stack.listed("noise"), whatever_is_wanted=self.is_volatile)
         unchecked = [(part_name(each, self._stack.scope), "what-if did not report on it") for each in self.unmentioned]
         unchecked += [("", gap.rstrip(".")) for gap in dict.fromkeys(self._gaps)]
         for key, change in self._changes.items():
@@ -88,14 +88,18 @@ class WhatIf:
             name = part_name(identifier, self._stack.scope)
             if kind == "Create" and fingerprint(key, "", {}) in noise:
                 unchecked.append((name, "what-if does not find it even just after a deployment"))
-            elif kind == "Create" and self._is_volatile and key not in self._held:
+            elif kind == "Create" and self.is_volatile and key not in self._held:
                 unchecked.append((name, "its name is different at every deployment"))
             elif kind == "Create":
                 parts.append(_part(identifier, self._stack, "delete", before=_whole(change)))
             elif kind == "Modify":
                 live, wanted = _sides(change, noise)
-                if open_paths := [path for path, value in wanted.items() if not is_wholly_known(value)]:
-                    unchecked.append((name, f"what-if cannot evaluate {', '.join(open_paths)}"))
+                open_paths = [path for path, value in wanted.items() if not is_wholly_known(value)]
+                leaves = _leaves(change.get("delta") or (), "")
+                doubted = [path for path, delta in leaves if noise.doubts(fingerprint(key, path, delta))]
+                gaps = {"what-if cannot evaluate": open_paths, "a deployment left a difference in": doubted}
+                if reasons := [f"{gap} {', '.join(paths)}" for gap, paths in gaps.items() if paths]:
+                    unchecked.append((name, "; ".join(reasons)))
                 wanted, live = (Object({k: v for k, v in s.items() if k not in open_paths}) for s in (wanted, live))
                 if live or wanted:
                     parts.append(_part(identifier, self._stack, "update", before=wanted, after=live))
@@ -103,16 +107,16 @@ class WhatIf:
                 unchecked.append((name, change.get("unsupportedReason") or _UNEVALUATED))
         return parts, unchecked
 
-    def differences(self) -> dict[str, str]:
-        """What `drift` would count if nothing were noise: each one's fingerprint and its name."""
+    def differences(self) -> dict[str, Difference]:
+        """What `drift` would count if nothing were noise, by fingerprint."""
         found = {}
         for key, change in self._changes.items():
             name = part_name(change["resourceId"], self._stack.scope)
             if change["changeType"] == "Create" and key in self._held:
-                found[fingerprint(key, "", {})] = name
+                found[fingerprint(key, "", {})] = Difference(name)
             for path, delta in _leaves(change.get("delta") or (), ""):
                 if is_wholly_known(_predicted(delta.get("after"))):
-                    found[fingerprint(key, path, delta)] = f"{name}: {path}"
+                    found[fingerprint(key, path, delta)] = Difference(f"{name}: {path}", contradicts(delta))
         return found
 
     def _planned(self, key: str, change: Mapping[str, Any]) -> Part | None:
