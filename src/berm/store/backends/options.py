@@ -8,7 +8,6 @@ from decimal import Decimal
 from pathlib import Path
 from typing import Any
 
-from berm.net.proxies import proxy_for as proxy_for
 from berm.store.backends.faults import misconfigured
 from berm.store.settings import Settings, read_settings
 

@@ -13,10 +13,10 @@ from urllib.parse import quote, urlsplit
 import msgspec
 from msgspec import Meta, Struct
 
+from berm.net.proxies import proxy_for
 from berm.store.backends.azurerm.cloud import find_cloud
 from berm.store.backends.azurerm.identity import Identity
 from berm.store.backends.azurerm.settings import read_azure_settings
-from berm.store.backends.options import proxy_for
 from berm.store.backends.web import Web
 from berm.store.encryption.keys import key_error, read_metadata
 from berm.store.encryption.vault_calls import VaultCalls, checked_origin

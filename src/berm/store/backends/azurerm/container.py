@@ -12,11 +12,12 @@ from pathlib import Path
 from threading import Lock
 from typing import Any
 
+from berm.net.proxies import proxy_for
 from berm.store.backends.azurerm.cloud import find_cloud
 from berm.store.backends.azurerm.settings import AzureSettings
 from berm.store.backends.faults import Conflict, failed, misconfigured, needing_extra
 from berm.store.backends.objects import ABSENT, Stored, for_each
-from berm.store.backends.options import decode_aes_key, first_set, proxy_for
+from berm.store.backends.options import decode_aes_key, first_set
 from berm.store.backends.web import Web
 
 with needing_extra("azurerm", "azure"):
