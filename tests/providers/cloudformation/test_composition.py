@@ -26,6 +26,14 @@ Resources:
     Type: AWS::S3::Bucket
     Properties: {BucketName: !Ref Name}
 """
+THROUGH_A_RESOURCE = """\
+Parameters:
+  Token: {Type: String}
+Resources:
+  News: {Type: AWS::SNS::Topic, Properties: {TopicName: !Ref Token}}
+Outputs:
+  Name: {Value: !GetAtt News.TopicName}
+"""
 CALLER = """
 variable "name" { default = "first" }
 resource "terraform_data" "name" { input = var.name }
@@ -58,6 +66,50 @@ def test_a_large_nested_template_with_a_secret_and_an_unknown_input(berm, script
     assert "# Inner/Store will be destroyed" in destroyed.stdout
     assert "hunter2" not in created.stdout + refused.stdout + destroyed.stdout
     assert stacks() == {}
+
+
+def test_a_secret_stays_one_in_an_adopted_stack(berm, scripted_moto):
+    template = THROUGH_A_RESOURCE
+    caller = 'module "stack" {\n source = "./stack"\n Token = sensitive("hunter2")\n}\n'
+    caller += 'resource "terraform_data" "name" { input = module.stack.Name }\n'
+    berm.write({"main.tf": caller, "stack/template.yaml": template})
+    given = [{"ParameterKey": "Token", "ParameterValue": "hunter2"}]
+    scripted_moto.client("cloudformation").create_stack(StackName="stack", TemplateBody=template, Parameters=given)
+    berm.env["BERM_SECRETS"] = "plaintext"
+    berm.init()
+    adopted = berm.apply().stdout
+    assert "1 imported" in adopted
+    assert "hunter2" not in adopted + berm.destroy().stdout
+
+
+def test_an_output_that_repeats_a_secret_is_one(berm, scripted_moto):
+    berm.write({"template.yaml": THROUGH_A_RESOURCE.replace("String", "String, NoEcho: true")})
+    berm.env |= {"BERM_SECRETS": "plaintext", "TF_VAR_Token": "hunter2"}
+    assert "hunter2" not in berm.apply().stdout + berm.plan("-detailed-exitcode").stdout + berm("output").stdout
+    assert berm.outputs() == {"Name": "hunter2"}
+
+
+def test_two_stacks_of_one_name_are_refused_before_any_change(berm, scripted_moto, stacks):
+    caller = """
+    variable "region" { default = "us-east-1" }
+    resource "terraform_data" "first" { input = "late" }
+    module "stack" {
+      source       = "./stack"
+      count        = 2
+      stack_region = count.index == 0 ? null : var.region
+    }
+    module "late" {
+      source     = "./stack"
+      stack_name = terraform_data.first.output
+    }
+    """
+    berm.write({"main.tf": caller, "stack/template.yaml": "Resources:\n  News: {Type: AWS::SNS::Topic}\n"})
+    berm.init()
+    refused = berm.apply(status=1)
+    assert "module.stack[0].cloudformation_stack.this has the same name" in " ".join(refused.stderr.split())
+    assert "Creating..." not in refused.stdout
+    berm.apply("-var=region=eu-west-1")
+    assert sorted(stacks()) == ["late", "stack"]
 
 
 def assembly(dependencies):

@@ -62,6 +62,7 @@ class Hierarchy(WebServer):
         super().__init__()
         self.changes, self.drifts, self.failures, self.refusals, self.calls = {}, {}, {}, {}, []
         self.status, self.template = "UPDATE_COMPLETE", "{}"
+        self.files, self.parameters = dict(FILES), {}
         self._events = {name: [] for name in HELD}
 
     def asked(self, action):
@@ -85,9 +86,10 @@ class Hierarchy(WebServer):
         match action:
             case "DescribeStacks":
                 stack = {"StackId": arn(name), "StackName": name, "CreationTime": NOW, "StackStatus": self.status}
-                return {"Stacks": [stack]}
+                given = [{"ParameterKey": k, "ParameterValue": v} for k, v in self.parameters.get(name, {}).items()]
+                return {"Stacks": [stack | {"Parameters": given}]}
             case "GetTemplate":  # The service gives a question mark for whatever is not ASCII.
-                text = self.template if name == "app" else FILES[f"{name.lower()}.yaml"]
+                text = self.template if name == "app" else self.files[f"{name.lower()}.yaml"]
                 return {"TemplateBody": text.encode("ascii", "replace").decode()}
             case "ListStackResources":
                 done = {"ResourceStatus": "CREATE_COMPLETE", "LastUpdatedTimestamp": NOW}
@@ -191,6 +193,74 @@ def test_a_nested_change_set_that_fails_is_explained_or_done_without(berm, servi
     assert "Data/Orders may be replaced" in refused.stdout
     assert "Idle may" not in refused.stdout and "Idle will" not in refused.stdout
     assert "Data/Orders in cloudformation_stack.this" in refused.stderr
+
+
+NAMED = (
+    "Parameters:\n  Stage: {Type: String}\nConditions:\n  IsLive: !Equals [!Ref Stage, live]\n"
+    + FILES["data.yaml"]
+    + "      TableName: NAME\n"
+)
+REMOTE = "https://shared.s3.us-east-1.amazonaws.com/data.yaml"
+MACRO = "Transform: AWS::LanguageExtensions\n"
+BY_STAGE = NAMED.replace("NAME", "!If [IsLive, orders, trial]")
+FIXED, FROM_STAGE = NAMED.replace("NAME", "orders"), NAMED.replace("NAME", "!Ref Stage")
+OUTPUT, LOOKUP = "!GetAtt Idle.Outputs.Stage", "'{{resolve:ssm:stage}}'"
+REPLACED, LOST = "may be replaced", "will be destroyed"
+UNSEEN = {
+    "a branch that an output selects": ("data.yaml", OUTPUT, BY_STAGE, BY_STAGE.replace("orders", "new"), REPLACED),
+    "the other branch": ("data.yaml", OUTPUT, BY_STAGE, BY_STAGE.replace("trial", "new"), None),
+    "a value from SSM": ("data.yaml", LOOKUP, FROM_STAGE, FROM_STAGE, REPLACED),
+    "a macro": ("data.yaml", "live", MACRO + FIXED, MACRO + FILES["idle.yaml"], LOST),
+    "a new template at the same URL": (REMOTE, "live", FIXED, FIXED.replace("orders", "new"), REPLACED),
+    "the same template there": (REMOTE, "live", FIXED, FIXED, None),
+    "one that cannot be read": (REMOTE + ".gone", "live", FIXED, FIXED, LOST),
+}
+
+
+@pytest.mark.parametrize(("url", "stage", "deployed", "wanted", "fate"), UNSEEN.values(), ids=UNSEEN)
+def test_without_nested_change_sets_no_loss_goes_unseen(
+    berm, service, scripted_moto, url, stage, deployed, wanted, fate
+):
+    root = FILES["template.yaml"].replace("data.yaml", f"'{url}', Parameters: {{Stage: {stage} }}")
+    root += "Metadata: {cfn-lint: {config: {ignore_checks: [E]}}}\n"
+    berm.write({"template.yaml": root, "data.yaml": deployed})
+    service.template = berm("synth").stdout.replace("\\u00e9", "é")
+    service.files["data.yaml"], service.parameters["Data"] = deployed, {"Stage": "live"}
+    s3 = scripted_moto.client("s3")
+    s3.create_bucket(Bucket="shared")
+    s3.put_object(Bucket="shared", Key="data.yaml", Body=wanted)
+
+    service.changes = nested_changes()
+    service.refusals = {"app": "Nested change set failed"}
+    berm.write({"template.yaml": root.replace("Café", "Bar"), "data.yaml": wanted})
+    plan = berm.plan().stdout
+    assert f"Data/Orders {fate}" in plan if fate else "Data/Orders" not in plan, plan
+
+
+def test_a_change_set_that_shows_nothing_is_not_executed(berm, service):
+    berm.apply()
+    service.changes, service.refusals = nested_changes(), {"app": "Nested change set failed"}
+    berm.apply("-var=stack_termination_protection=true")
+    assert len(service.asked("UpdateTerminationProtection")) == 1
+    assert service.asked("ExecuteChangeSet") == []
+
+
+def test_adoption_warns_of_a_secret_that_goes_back_to_its_default(berm, service):
+    declared = "Parameters:\n  Password: {Type: String, NoEcho: true, Default: changeme}\n"
+    berm.write({"template.yaml": FILES["template.yaml"] + declared})
+    berm.env["BERM_SECRETS"] = "plaintext"
+    service.template = FILES["template.yaml"] + declared
+    service.parameters["app"] = {"Password": "****"}
+    for given, is_warned in (([], True), (["-var=Password=hunter2"], False)):
+        plan = berm.plan(*given)
+        assert ("goes back to its default" in plan.stdout + plan.stderr) == is_warned
+
+
+def test_an_adopted_template_gets_back_what_the_service_mangles(berm, service):
+    berm.write({"template.yaml": FILES["template.yaml"] + "Metadata: {Owner: us}\n"})
+    plan = berm.plan().stdout
+    assert "Owner" in plan
+    assert "Caf?" not in plan
 
 
 def test_nested_drift_is_found_and_reconciled(berm, service):

@@ -1,12 +1,14 @@
 """Loading and rendering, which need no account."""
 
 import json
+from contextlib import nullcontext
 
 import pytest
 
+from berm.aws.documents import Document
 from berm.diagnostics import BermError, SourceFile
 from berm.model.host import Host
-from berm.sources.cloudformation.parameters import read_file
+from berm.sources.cloudformation.parameters import checked, read_file
 from berm.sources.cloudformation.rendering import Renderer
 from berm.sources.cloudformation.samconfig import read_samconfig
 from berm.sources.cloudformation.template import Template
@@ -179,3 +181,10 @@ def test_nesting_that_multiplies_is_refused(site):
 def test_a_template_over_the_services_limit_is_refused_before_it_is_checked(site):
     with pytest.raises(BermError, match="Template too large"):
         Template(site({"t.yaml": f"{TOPIC}Description: {'x' * 1_000_000}\n"}), "t.yaml")
+
+
+@pytest.mark.parametrize(("text", "fits"), [("-1.5e3", True), ("2, .5", True), ("nan", False), ("1_0", False)])
+def test_numbers(text, fits):
+    document = Document(SourceFile("t.yaml", "Parameters: {Sizes: {Type: List<Number>}}"))
+    with nullcontext() if fits else pytest.raises(BermError, match="must be a number"):
+        assert checked(document, {"Sizes": text}) == {"Sizes": text}

@@ -48,16 +48,16 @@ def check_adoption(name: str, held: int, lacking: int) -> None:
 
 def repeats_secret(output: Any, secrets: Iterable[Any]) -> bool:
     """A secret can reach an output through a resource, which the template's text does not show."""
-    sought = [each for each in _texts(list(secrets)) if len(each) >= _SHORTEST_SOUGHT]
-    return any(secret in text for text in _texts(output) for secret in sought)
+    sought = [each for each in texts_in(list(secrets)) if len(each) >= _SHORTEST_SOUGHT]
+    return any(secret in text for text in texts_in(output) for secret in sought)
 
 
-def _texts(plain: Any) -> Iterator[str]:
+def texts_in(plain: Any) -> Iterator[str]:
     if isinstance(plain, str):
         yield plain
     elif isinstance(plain, dict | list):
         for item in plain.values() if isinstance(plain, dict) else plain:
-            yield from _texts(item)
+            yield from texts_in(item)
 
 
 class StackProvider(InProcessProvider):

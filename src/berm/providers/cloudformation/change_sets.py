@@ -44,6 +44,7 @@ class ChangeSet:
         self._service = service
         self._stack = stack
         self._deployed = deployed
+        self._skips_nested = False
 
     def create(self, uploads: Uploads, repairs_drift: bool, nested: bool) -> None:
         """Call `discard` afterwards, whatever happens."""
@@ -156,8 +157,11 @@ class ChangeSet:
                 return False
             raise
 
-    def parts(self, estimate: Estimate) -> list[Part] | None:
-        """None if the service gives no properties, as emulators do not. `estimate` is for nested stacks it left out."""
+    def parts(self, estimate: Estimate, is_edited: bool) -> list[Part] | None:
+        """None if the service gives no properties, as emulators do not. `estimate` is for nested stacks it left out.
+
+        `is_edited` says whether the stack is to be deployed even if no resource changes.
+        """
         if not self.id:
             return []
         changes = self._changes(self.id)
@@ -165,7 +169,14 @@ class ChangeSet:
             each.get("Details") or each["Action"] == "Import" or each.keys() & _TELLING for each in changes
         ):
             return None
-        return list(self._parts(changes, self._deployed, "", estimate))
+        parts = list(self._parts(changes, self._deployed, "", estimate))
+        if not self._skips_nested:
+            return parts
+        if not parts and not is_edited:
+            self.discard()  # Executed, it would still update the nested stacks.
+            return []
+        confirmed = [_part(each, "") for each in changes]
+        return list(self._parts(changes, self._deployed, "", estimate.without_nested_change_sets(confirmed)))
 
     def _changes(self, change_set: str) -> list[dict[str, Any]]:
         """Asked for values, the service can leave out a change whose values it cannot foresee. So ask both ways."""
@@ -194,6 +205,7 @@ class ChangeSet:
                             self._parts(self._changes(change["ChangeSetId"]), child, f"{part.name}/", estimate)
                         )
                     elif not part.importing:
+                        self._skips_nested = True
                         inner = [replace(each, certain=False) for each in estimate.within(part.name)]
                     causes = {each.get("ChangeSource") for each in change.get("Details", ())}
                     if part.action == "update" and not inner and causes <= {"Automatic"}:

@@ -8,6 +8,7 @@ from functools import cached_property
 from typing import Any
 
 from berm.aws.documents import section
+from berm.providers.builtin.stacks import texts_in
 from berm.providers.cloudformation.resource_types import NESTED_STACK
 from berm.providers.cloudformation.schema import Stack, parse
 from berm.providers.cloudformation.service import Service
@@ -36,12 +37,20 @@ class Deployed:
         """Whether this has the template of `known`, whose text then stands for the service's copy.
 
         That copy has a question mark for each character outside ASCII, and is not fit to compare or to deploy again.
+        In any other template, the texts that the two have in common get their characters back.
         """
         if not (text := known.text("template")):
             return False
-        if self.text == _mangled(text) or _plain(parse(self.text)) == _plain(known.template):
+        if self.text == _mangled(text) or self.has_template(known.template):
             self.text = text
+        elif "?" in self.text:
+            originals = {_mangled(each): each for each in texts_in(known.template) if not each.isascii()}
+            if (restored := _restored(found := parse(self.text), originals)) != found:
+                self.text = json.dumps(restored, separators=(",", ":"))
         return self.text == text
+
+    def has_template(self, template: Any) -> bool:
+        return _plain(parse(self.text)) == _plain(template)
 
     @cached_property
     def template(self) -> Any:
@@ -79,6 +88,14 @@ def find(service: Service, name_or_id: str) -> Deployed | None:
 
 def _mangled(text: str) -> str:
     return re.sub(r"[^\x00-\x7f]", "?", text)
+
+
+def _restored(node: Any, originals: dict[str, str]) -> Any:
+    if isinstance(node, dict):
+        return {key: _restored(item, originals) for key, item in node.items()}
+    if isinstance(node, list):
+        return [_restored(item, originals) for item in node]
+    return originals.get(node, node) if isinstance(node, str) else node
 
 
 def _plain(template: Any) -> str:

@@ -5,7 +5,7 @@ That is so for a delete, which has no change set; while a parameter is unknown; 
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
 from typing import Any
 
@@ -15,9 +15,10 @@ from berm.aws.documents import resources, section
 from berm.aws.parameters import as_text
 from berm.model.plans import REPLACEMENTS, Part
 from berm.providers.cloudformation.deployed import MASK, Deployed
-from berm.providers.cloudformation.intrinsics import Evaluator, as_value, has_unknown
-from berm.providers.cloudformation.resource_types import NESTED_STACK, PETS, is_custom, replacing_paths
+from berm.providers.cloudformation.intrinsics import Evaluator, as_value, has_unknown, is_read_again, is_symbolic
+from berm.providers.cloudformation.resource_types import NESTED_STACK, PETS, has_macros, is_custom, replacing_paths
 from berm.providers.cloudformation.schema import Stack
+from berm.providers.cloudformation.uploads import stored_template
 from berm.values.core import ANY_UNKNOWN, Path
 
 ATTRIBUTES = ("DeletionPolicy", "UpdateReplacePolicy", "CreationPolicy", "UpdatePolicy", "Metadata")
@@ -101,14 +102,26 @@ class _Side:
 
 class Estimate:
     def __init__(
-        self, stack: Stack, template: Any, parameters: Mapping[str, Any], old: _Side | None, prefix: str = ""
+        self,
+        stack: Stack,
+        template: Any,
+        parameters: Mapping[str, Any],
+        old: _Side | None,
+        prefix: str = "",
+        wary: bool = False,
     ) -> None:
+        """A `wary` one is for a deployment that is going to happen, and that no change set will look into.
+
+        The service then updates every nested stack, even one whose declaration is as it was.
+        """
         self._stack = stack
         self._template = template
         self._parameters = parameters
         self._old = old
         self._new = _Side(template, parameters, old.deployed if old else None)
         self._prefix = prefix
+        self._wary = wary
+        self._inner: dict[tuple[str, str], list[Part]] = {}
 
     @classmethod
     def of(cls, stack: Stack, pseudo: Mapping[str, Any], deployed: Deployed | None, prior: Stack | None) -> Estimate:
@@ -118,30 +131,52 @@ class Estimate:
         return cls(stack, stack.template, {**pseudo, **names, **stack.parameters}, old)
 
     def parts(self) -> list[Part]:
-        found: dict[str, Part] = {}
+        found: dict[str, list[Part]] = {}
         present = self._new.evaluator.present()
         while True:  # A replacement changes whatever refers to it.
             seen = len(self._new.touched), len(self._new.renewed)
             for name in present:
-                if part := self._part(name):
-                    found[name] = part
-                    self._new.note(name, part)
+                if parts := self._with_nested(name):
+                    found[name] = parts
+                    self._new.note(name, parts[0])
             if seen == (len(self._new.touched), len(self._new.renewed)):
                 break
-        parts = [part for name in present if name in found for part in (found[name], *self._nested(name))]
+        parts = [part for name in present for part in found.get(name, ())]
         old = self._old
         for name in old.deployed.resources if old and old.deployed else ():
             if old and name not in present and "Transform" not in self._template:
                 parts += _removal(name, old, self._prefix)
+            elif self._wary and name not in present:
+                parts += self._doubts(name, "a macro declares its stack")
         return parts
+
+    def without_nested_change_sets(self, confirmed: Sequence[Part]) -> Estimate:
+        """`confirmed` is what the change set of the outermost stack says."""
+        estimate = Estimate(self._stack, self._template, self._parameters, self._old, wary=True)
+        for part in confirmed:
+            if part.type != NESTED_STACK:
+                estimate._new.note(part.name, part)
+        return estimate
 
     def within(self, nested_stack: str) -> list[Part]:
         return [part for part in self._all if part.name.startswith(f"{nested_stack}/")]
 
     @cached_property
     def _all(self) -> list[Part]:
-        """From a copy, since working them out marks what they touch."""
-        return Estimate(self._stack, self._template, self._parameters, self._old).parts()
+        """Working them out marks what they touch, which would spoil the outputs that only a plain one gives."""
+        return (self if self._wary else Estimate(self._stack, self._template, self._parameters, self._old)).parts()
+
+    def _with_nested(self, name: str) -> list[Part]:
+        part, kind = self._part(name), self._new.declared[name]["Type"]
+        if part and part.action == "delete":
+            return [part, *self._doubts(name, "its stack depends on a condition")]
+        if not part and not (self._wary and kind == NESTED_STACK):
+            return []
+        if (key := (name, repr(self._new.definition(name)))) not in self._inner:
+            self._inner[key] = self._nested(name, is_changed=bool(part))
+        if not part and self._inner[key]:
+            part = Part(name=self._prefix + name, type=kind, action="update", certain=False)
+        return [part, *self._inner[key]] if part else []
 
     def _part(self, name: str) -> Part | None:
         old, declared = self._old, self._new.declared[name]
@@ -156,7 +191,7 @@ class Estimate:
         part = replace(part, action="update", before=as_value(before))
         if undecided:
             return replace(part, action="forget" if after.get("DeletionPolicy") in _RETAINING else "delete")
-        if not (changed := list(_differences(before, after, ()))):
+        if not (changed := list(_differences(before, after, (), self._wary and bool(self._prefix)))):
             return None
         changed = [path for path in changed if path[0] not in ATTRIBUTES]
         always, maybe = replacing_paths(kind, old.deployed.service.account.region) if changed else ([], [])
@@ -172,25 +207,41 @@ class Estimate:
             remarks=policy_remarks(after.get("UpdateReplacePolicy")),
         )
 
-    def _nested(self, name: str) -> list[Part]:
-        declared = self._new.declared[name]
-        template = self._stack.nested_template(section(declared, "Properties").get("TemplateURL"))
+    def _child(self, name: str) -> Deployed | None:
+        return self._old.deployed.children.get(name) if self._old and self._old.deployed else None
+
+    def _doubts(self, name: str, reason: str) -> list[Part]:
+        """Each pet of a nested stack, as one that may be destroyed."""
+        held = removals(child, f"{self._prefix}{name}/") if (child := self._child(name)) else ()
+        remarks = (f"{reason}, so Berm cannot tell",)
+        return [replace(part, certain=False, remarks=remarks) for part in held if part.loses_data]
+
+    def _nested(self, name: str, is_changed: bool) -> list[Part]:
+        declared, deployed = self._new.declared[name], self._child(name)
         if declared["Type"] != NESTED_STACK:
-            return []
-        deployed = self._old.deployed.children.get(name) if self._old and self._old.deployed else None
+            return self._doubts(name, "a macro declares its stack")
+        template = self._stack.nested_template(section(declared, "Properties").get("TemplateURL"))
+        if template is None and deployed:
+            template = stored_template(deployed.service.account, self._new.definition(name).get("TemplateURL"))
         if template is None:
-            held = removals(deployed, f"{self._prefix}{name}/") if deployed else ()
-            doubt = ("its template is not local, so Berm cannot tell",)
-            return [replace(part, certain=False, remarks=doubt) for part in held if part.loses_data]
-        old = None
+            return self._doubts(name, "its template cannot be read")
+        old, passed = None, _passed(self._new, name)
         if self._old and deployed:
+            is_same = deployed.has_template(template)
+            if has_macros(template):
+                return [] if is_same and not is_changed else self._doubts(name, "its template has a macro")
             earlier = _passed(self._old, name)
-            old = _Side(deployed.template, _known(deployed, earlier) | earlier, deployed)
+            live = _known(deployed, earlier)
+            old = _Side(template if is_same else deployed.template, live, deployed)
+            # The nested stack has the real value of what is only a stand-in here, such as another stack's output.
+            for key in [key for key, value in passed.items() if is_symbolic(value)]:
+                stays = passed[key] == earlier.get(key) and not (self._wary and is_read_again(passed[key]))
+                passed[key] = live.get(key, passed[key]) if stays else ANY_UNKNOWN
         pseudo = {key: value for key, value in self._parameters.items() if key.startswith("AWS::")}
         names = {"AWS::StackName": deployed.name, "AWS::StackId": deployed.id} if deployed else {}
         unknown = dict.fromkeys(("AWS::StackName", "AWS::StackId"), ANY_UNKNOWN)
-        parameters = pseudo | unknown | names | _passed(self._new, name)
-        return Estimate(self._stack, template, parameters, old, f"{self._prefix}{name}/").parts()
+        parameters = pseudo | unknown | names | passed
+        return Estimate(self._stack, template, parameters, old, f"{self._prefix}{name}/", self._wary).parts()
 
     def outputs(self, parts: list[Part], earlier: Mapping[str, Any]) -> dict[str, Any]:
         """An output keeps its value if nothing that it is made from changes. One ruled out by a condition is None."""
@@ -211,11 +262,13 @@ def _passed(side: _Side, name: str) -> dict[str, Any]:
     return {key: ANY_UNKNOWN if has_unknown(value) else as_text(value) for key, value in given}
 
 
-def _differences(before: Any, after: Any, path: Path) -> Iterator[Path]:
+def _differences(before: Any, after: Any, path: Path, with_lookups: bool) -> Iterator[Path]:
     if isinstance(before, dict) and isinstance(after, dict):
         for key in before | after:
-            yield from _differences(before.get(key), after.get(key), (*path, key))
-    elif has_unknown(after) or (before != after and (None in (before, after) or as_text(before) != as_text(after))):
+            yield from _differences(before.get(key), after.get(key), (*path, key), with_lookups)
+        return
+    differs = before != after and (None in (before, after) or as_text(before) != as_text(after))
+    if differs or has_unknown(after) or (with_lookups and is_read_again(after)):
         yield path
 
 

@@ -23,6 +23,16 @@ def has_unknown(plain: Any) -> bool:
     return type(plain) is Unknown
 
 
+def is_symbolic(plain: Any) -> bool:
+    """Whether an evaluated value only stands for one that the service will work out."""
+    return any(sign in str(plain) for sign in ("${", "'Fn::", _LOOKED_UP))
+
+
+def is_read_again(plain: Any) -> bool:
+    """Whether it holds an SSM parameter's latest value, which can be another at each deployment."""
+    return bool(re.search(r"\{\{resolve:ssm:[^:}]*\}\}", str(plain)))
+
+
 def as_value(plain: Any) -> Value:
     if isinstance(plain, dict):
         return Object({key: as_value(item) for key, item in plain.items()})
@@ -63,7 +73,7 @@ class Evaluator:
                 return decisive if decisive in truths else None if None in truths else not decisive
             case {"Fn::Equals": [_, _] as sides}:
                 values = [self.value(each) for each in sides]
-                if all(_is_scalar(each) and _LOOKED_UP not in str(each) for each in values):
+                if all(_is_scalar(each) and not is_symbolic(each) for each in values):
                     return as_text(values[0]) == as_text(values[1])
         return None
 

@@ -8,6 +8,7 @@ from typing import Any
 
 from berm.aws.documents import section
 from berm.aws.parameters import BOOTSTRAP_VERSION, is_list, is_looked_up, no_echo, outputs_using
+from berm.providers.builtin.stacks import repeats_secret
 from berm.providers.cloudformation.deployed import MASK, Deployed
 from berm.providers.cloudformation.schema import Stack, updated
 from berm.values.core import Value
@@ -17,6 +18,8 @@ STUCK = "UPDATE_ROLLBACK_FAILED"
 
 def with_outputs(stack: Stack, outputs: Mapping[str, Any]) -> Value:
     secret = outputs_using(stack.template, no_echo(stack.template) | stack.named("secret_parameters").keys())
+    secrets = stack.named("secret_parameters").values()
+    secret |= {name for name, value in outputs.items() if repeats_secret(value, secrets)}
     return updated(
         stack.value,
         outputs={name: value for name, value in outputs.items() if name not in secret},

@@ -36,7 +36,7 @@ def capabilities(stack: Stack) -> list[str]:
 
 
 def _needed(template: Any, stack: Stack) -> set[str]:
-    if template is None or "Transform" in template or "'Fn::Transform'" in str(template):
+    if template is None or has_macros(template):
         return {"AUTO_EXPAND", "IAM", "NAMED_IAM"}
     needed = set()
     for resource in resources(template).values():
@@ -47,6 +47,10 @@ def _needed(template: Any, stack: Stack) -> set[str]:
             is_named = kind in _NAMED_IAM_TYPES and f"{kind.rpartition(':')[2]}Name" in properties
             needed.add("NAMED_IAM" if is_named else "IAM")
     return needed
+
+
+def has_macros(template: Any) -> bool:
+    return "Transform" in section(template) or "'Fn::Transform'" in str(template)
 
 
 def is_custom(type_name: str) -> bool:

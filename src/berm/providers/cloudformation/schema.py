@@ -20,7 +20,7 @@ _ATTRIBUTES: dict[str, tuple[Any, str, str]] = {
     "secret_parameters": (_NAMED, "optional sensitive", "Parameter values that are secret."),
     "region": ("string", "optional computed", "By default, that of the environment when the stack was created."),
     "profile": ("string", "optional", "The AWS profile, unless the environment has one or has keys."),
-    "account": ("string", "optional", "The account that the credentials must belong to."),
+    "account": ("string", "optional computed", "The account that the credentials must belong to."),
     "tags": (_NAMED, "optional computed", "The stack's tags. If unset, it keeps those that it has."),
     "termination_protection": ("bool", "optional computed", "If unset, the stack stays as it is."),
     "notification_arns": (_TEXTS, "optional", "Topics that get the stack's events."),

@@ -15,14 +15,14 @@ from msgspec.structs import replace
 
 from berm.aws.account import Account, CallFailed
 from berm.aws.documents import section
-from berm.aws.parameters import BOOTSTRAP_VERSION, is_looked_up
+from berm.aws.parameters import BOOTSTRAP_VERSION, defaults, is_looked_up
 from berm.diagnostics import BermError, Diagnostic, error, warning
 from berm.model.host import Host
 from berm.model.plans import Part
 from berm.model.providers import ProviderLost, Remote, Reply
 from berm.providers.builtin.stacks import check_adoption
 from berm.providers.cloudformation.change_sets import ChangeSet, NotNestable
-from berm.providers.cloudformation.deployed import Deployed, find
+from berm.providers.cloudformation.deployed import MASK, Deployed, find
 from berm.providers.cloudformation.drift import Drift
 from berm.providers.cloudformation.estimates import Estimate, removals, section_parts
 from berm.providers.cloudformation.reading import STUCK, refreshed, with_outcome, with_outputs
@@ -41,6 +41,7 @@ _REQUEST = ("name", "template", "parameters", "secret_parameters", "tags", "role
 _MEANS = ("template", "artifacts", "artifact_bucket", "artifact_role_arn", "imports", "import_existing")
 """Attributes whose change, alone, is no reason to touch a stack."""
 _SIGN_INS = ("AWS_PROFILE", "AWS_DEFAULT_PROFILE", "AWS_ACCESS_KEY_ID")
+_FILLED_IN = ("account", "region", "termination_protection")
 _REACH = ("profile", "account", "deploy_role_arn", "lookup_role_arn", "role_arn")
 _AFTERMATH = {
     "ROLLBACK_COMPLETE": "CloudFormation removed what it had made. The next apply replaces the empty stack.",
@@ -100,7 +101,13 @@ class Stacks:
             return _GONE
         held = sorted(deployed.description.get("Capabilities", ()))
         empty = Object(stack.value, **{each: known[each] for each in ("template", "artifacts", "artifact_bucket")})
-        return Reply(Remote(updated(empty, id=deployed.id, capabilities=held)))
+        # What is secret to the configuration need not be NoEcho in the stack.
+        names = Stack(known).named("secret_parameters")
+        secrets = {key: value for key, value in deployed.parameters.items() if key in names and value != MASK}
+        account = self._service(stack).account.id
+        return Reply(
+            Remote(updated(empty, id=deployed.id, account=account, capabilities=held, secret_parameters=secrets))
+        )
 
     def read(self, stored: Stack) -> Reply:
         service = self._service(stored)
@@ -122,10 +129,13 @@ class Stacks:
     def plan_create(self, config: Value) -> Reply:
         stack = Stack(config)
         if not all(is_wholly_known(config[name]) for name in ("name", "region")):
+            unset = [name for name in _FILLED_IN if type(config[name]) is Null]
+            stack = Stack(Object(config, **{name: BLOCK.type.attributes[name].unknown for name in unset}))
             return self._reply(stack, None, Estimate.of(stack, {}, None, None), None)
         service = self._service(stack)
         protected = False if type(config["termination_protection"]) is Null else config["termination_protection"]
-        stack = Stack(updated(config, region=service.account.region, termination_protection=protected))
+        place = {"account": service.account.id, "region": service.account.region}
+        stack = Stack(updated(config, **place, termination_protection=protected))
         estimate = Estimate.of(stack, service.account.pseudo_parameters, None, None)
         # The empty stack that held the last plan's change set may still be being deleted.
         if deployed := settled(service, stack.text("name")):
@@ -163,7 +173,7 @@ class Stacks:
             notes = [_unrepaired(prior)] if prior.listed("drifted") else []
             if _request(Stack(unchanged)) == _request(prior):
                 return Reply(Remote(unchanged), notes)
-        return self._reply(stack, prior, estimate, parts)
+        return replace(self._reply(stack, prior, estimate, parts), diagnostics=_resets(prior, stack, deployed))
 
     def _reply(self, stack: Stack, prior: Stack | None, estimate: Estimate, parts: list[Part] | None) -> Reply:
         """With no `parts`, there is no change set yet."""
@@ -208,7 +218,7 @@ class Stacks:
             if self._has_pending and "No export named" in str(cause):
                 return None  # Another stack of this plan may be about to export it.
             raise
-        parts = change_set.parts(estimate)
+        parts = change_set.parts(estimate, prior is None or _is_edited(prior, stack))
         if parts is None or (change_set.id and not parts and prior and prior.parameters != stack.parameters):
             parts = estimate.parts()
         self._planned[key] = _Planned(request, change_set, parts)
@@ -324,6 +334,11 @@ def _request(stack: Stack) -> list[Value]:
     return [stack.value[name] for name in _REQUEST]
 
 
+def _is_edited(prior: Stack, stack: Stack) -> bool:
+    settings = (name for name in _REQUEST if name != "template")
+    return stack.template != prior.template or any(stack.value[name] != prior.value[name] for name in settings)
+
+
 def _start(call: Callable[[], object]) -> None:
     try:
         call()
@@ -346,6 +361,19 @@ def _renamed(old: str, new: str) -> BermError:
         f"(-stack={old}). For a second stack, use another workspace. To replace {old}, destroy it first."
     )
     return error("A stack cannot be renamed", detail)
+
+
+def _resets(prior: Stack, stack: Stack, deployed: Deployed) -> list[Diagnostic]:
+    """A plan shows any other parameter's old and new value. The AWS CLI would keep the old one."""
+    usual = defaults(stack.template)
+    unseen = [name for name, value in deployed.parameters.items() if value == MASK and name not in prior.parameters]
+    if not (reset := [name for name in unseen if name in usual and stack.parameters.get(name) == usual[name]]):
+        return []
+    detail = (
+        f"Berm cannot read what {deployed.name} has for {', '.join(reset)}, and would set the template's default. "
+        "To keep the present value, give it as a variable."
+    )
+    return [warning("A NoEcho parameter goes back to its default", detail)]
 
 
 def _unrepaired(prior: Stack) -> Diagnostic:

@@ -1,19 +1,29 @@
-"""Puts code and templates in S3. Keys come from content, so that an undo finds the earlier ones still there."""
+"""Puts code and templates in S3, and reads templates from it.
+
+Keys come from content, so that an undo finds the earlier ones still there.
+"""
 
 from __future__ import annotations
 
 import hashlib
+import re
 import tempfile
 from collections.abc import Callable, Mapping
+from contextlib import closing
 from pathlib import Path
 from typing import IO, Any
+from urllib.parse import unquote
+
+from botocore.exceptions import BotoCoreError
 
 from berm.aws import archives
 from berm.aws.account import Account, CallFailed
-from berm.diagnostics import error
-from berm.providers.cloudformation.schema import Stack
+from berm.diagnostics import BermError, SourceFile, error
+from berm.providers.cloudformation.schema import Stack, parse
 
 MAX_INLINE_BYTES = 51_200
+_MAX_STORED_BYTES = 1 << 20
+_URL = r"https://(?:([^/]+)\.)?s3(?:[.-][a-z0-9-]+)*\.amazonaws\.com(?:\.cn)?/([^?]+)(?:\?versionId=([^&]+))?"
 
 
 class Uploads:
@@ -83,6 +93,21 @@ class Uploads:
         except CallFailed as failure:
             if failure.code != "BucketAlreadyOwnedByYou":
                 raise
+
+
+def stored_template(account: Account, url: Any) -> Any:
+    """None if it cannot be read."""
+    if not (found := re.fullmatch(_URL, str(url))):
+        return None
+    bucket, _, key = unquote("/".join(filter(None, found.group(1, 2)))).partition("/")
+    version = {"VersionId": unquote(found[3])} if found[3] else {}
+    try:
+        with closing(account.call("s3", "get_object", Bucket=bucket, Key=key, **version)["Body"]) as body:
+            content = body.read(_MAX_STORED_BYTES + 1)
+        template = parse(SourceFile.decode(key, content).text) if len(content) <= _MAX_STORED_BYTES else None
+    except (BermError, BotoCoreError):
+        return None
+    return template if isinstance(template, dict) else None
 
 
 def _exists(account: Account, operation: str, place: Mapping[str, str]) -> bool:

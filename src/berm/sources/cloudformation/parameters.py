@@ -89,10 +89,10 @@ def _faults(text: str, declaration: Mapping[str, Any]) -> Iterator[str]:
 
 
 def _number(value: Any) -> float | None:
-    try:
-        return float(value)
-    except (TypeError, ValueError):
-        return None
+    """Python alone would also take "nan" and "1_0"."""
+    return (
+        float(value) if re.fullmatch(r"\s*[-+]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][-+]?[0-9]+)?\s*", str(value)) else None
+    )
 
 
 def _matches(pattern: str, text: str) -> bool:
