@@ -236,6 +236,21 @@ def test_an_output_that_repeats_a_secret_is_one(berm, azure):
     assert berm.state()["outputs"]["stage"]["sensitive"]
 
 
+def test_no_undo_resets_an_adopted_stacks_secure_value(berm, azure):
+    given = json.loads(template(web=IDENTITY))
+    given["parameters"]["key"] = {"type": "securestring", "defaultValue": "changeme"}
+    caller = 'module "m" {\n source = "./m"\n key = "hunter2"\n stage = "two"\n}\n'
+    berm.write({"m/main.json": json.dumps(given), "main.tf": caller})
+    berm.env["BERM_SECRETS"] = "plaintext"
+    berm.init()
+    berm.at("m").apply("-var=key=hunter2")
+    azure.refuses = lambda resource: resource["tags"]["stage"] == "two"
+    assert "The earlier secure values are not known" in said(berm.apply(status=1))
+    azure.refuses = lambda resource: False
+    berm.apply()
+    berm.plan("-detailed-exitcode")
+
+
 def test_two_stacks_of_one_name_are_refused_before_any_change(berm, azure):
     berm.write({"m/main.json": template(web=IDENTITY), "main.tf": 'module "m" {\n source = "./m"\n count = 2\n}\n'})
     berm.init()

@@ -53,7 +53,7 @@ class ArmProvider(StackProvider):
             return refusal("The template is not known yet", detail)
         if type(prior.value) is Null:
             return await self._run(lambda stacks: stacks.plan_create(proposed))
-        return await self._run(lambda stacks: stacks.plan_update(Stack(prior.value), proposed))
+        return await self._run(lambda stacks: stacks.plan_update(Stack(prior.value), proposed, Stack(config)))
 
     async def apply(self, type_name: str, prior: Value, planned: Remote, config: Value, meta: Value | None) -> Reply:
         if type(planned.value) is Null:

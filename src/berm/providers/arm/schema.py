@@ -24,6 +24,7 @@ DOCUMENT, BLOCK = stack_schema(
         "resource_group": ("string", "optional computed", "Where a resource group's template is deployed."),
         "management_group": ("string", "optional computed", "Where a management group's template is deployed."),
         "location": ("string", "optional computed", "Where a stack outside a resource group keeps its records."),
+        "unreadable": (["list", "string"], "optional computed shown_by_parts", "For Berm's own use. Leave it unset."),
         "id": ("string", "computed", "The stack's resource id."),
         "status": ("string", "computed", "Its provisioning state, in lower case."),
         "correlation_id": ("string", "computed shown_by_parts", "Identifies its latest operation."),

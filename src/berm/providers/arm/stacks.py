@@ -22,7 +22,7 @@ from berm.providers.arm.service import Refused, Service, sign_in
 from berm.providers.arm.what_if import WhatIf, held_by, removal, unforeseen
 from berm.providers.builtin.stacks import check_adoption, repeats_secret
 from berm.values.core import List, Object, Value, is_wholly_known
-from berm.values.types import STRING, Null
+from berm.values.types import STRING, Null, list_of
 
 _GONE = Reply(Remote(BLOCK.type.null))
 _ID = (
@@ -83,11 +83,11 @@ class Stacks:
         if stored.id in self._met:  # What is secret to the configuration need not be secure in the template.
             names = self._met[stored.id].named("secret_parameters").keys() & given.keys()
             secret |= {name: given[name]["value"] for name in names if given[name].get("value") is not None}
+        secure = {name for name, each in declared.items() if str(each.get("type")).lower().startswith("secure")}
         plain = {
             name: each["value"]
             for name, each in given.items()
-            if each.get("value") is not None and name not in secret
-            if not str(declared.get(name, {}).get("type")).lower().startswith("secure")
+            if each.get("value") is not None and name not in secret and name not in secure
         }
         is_same = stored.text("template") and template == stored.template
         value = updated(
@@ -98,7 +98,8 @@ class Stacks:
             vault_references={name: each["reference"] for name, each in given.items() if each.get("reference")},
             location=stored.text("location") or (None if stored.text("resource_group") else live.get("location")),
         )
-        return Stack(value)
+        lost = secure - secret.keys() - Stack(value).named("vault_references").keys()
+        return Stack(Object(value, unreadable=_listed(lost)))
 
     def plan_delete(self, prior: Stack) -> Reply:
         held = held_by(self._service(prior).find())
@@ -120,7 +121,10 @@ class Stacks:
         reason = f"the resource group {stack.text('resource_group')} does not exist yet, and must before this step"
         return _deployment(stack, None, [unforeseen(stack, reason)])
 
-    def plan_update(self, prior: Stack, proposed: Value) -> Reply:
+    def plan_update(self, prior: Stack, proposed: Value, config: Stack) -> Reply:
+        if lost := config.listed("unreadable"):  # Only an undo sets it, and would deploy the template's defaults.
+            detail = f"Azure does not give back what {', '.join(lost)} had before Berm deployed the stack."
+            raise error("The earlier secure values are not known", detail)
         stack = Stack(proposed)
         _check_unmoved(prior, stack)
         if not _is_known(stack):
@@ -225,6 +229,10 @@ def _remaining(
     return List(sorted(records.values()), STRING), notes
 
 
+def _listed(texts: Collection[str]) -> Value:
+    return List(sorted(texts), STRING) if texts else list_of(STRING).null
+
+
 def _is_known(stack: Stack) -> bool:
     return all(is_wholly_known(stack.value[name]) for name in _REQUEST)
 
@@ -256,7 +264,8 @@ def _deployment(stack: Stack, prior: Stack | None, parts: list[Part]) -> Reply:
     value.update({name: BLOCK.type.attributes[name].unknown for name in ("id", "status", "correlation_id", "noise")})
     value["id"] = prior.value["id"] if prior else value["id"]
     taken = {*(prior.listed("taken_over") if prior else ()), *(part.name.lower() for part in parts if part.importing)}
-    value["taken_over"] = List(sorted(taken), STRING) if taken else BLOCK.empty["taken_over"]
+    value["taken_over"] = _listed(taken)
+    value["unreadable"] = BLOCK.empty["unreadable"]
     has_outputs = bool(stack.template.get("outputs"))
     has_secrets = has_outputs and any(type(value[k]) is not Null for k in ("secret_parameters", "secret_output_names"))
     for name, is_expected in (("outputs", has_outputs), ("secret_outputs", has_secrets)):
