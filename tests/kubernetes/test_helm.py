@@ -11,6 +11,7 @@ import threading
 import pytest
 
 from tests.kubernetes.samples import claim, container_of, definition, deployment, documents, manifest
+from tests.lab.commands import kill_group
 from tests.lab.servers import LOOPBACK
 
 
@@ -163,7 +164,7 @@ def test_takes_over_a_release(berm, ns, helm):
     before = ns.get("deployments", "web"), ns.get("secrets", "key")["data"], ns.get("jobs", "setup")["metadata"]["uid"]
 
     assert "-stack=live" in berm.plan(status=1).stderr
-    assert "5 imported" in berm.apply("-stack=live").stdout
+    assert "3 imported" in berm.apply("-stack=live").stdout
     after = ns.get("deployments", "web")
     assert (after["metadata"]["generation"], container_of(after)) == (1, container_of(before[0]))
     assert (ns.get("secrets", "key")["data"], ns.get("jobs", "setup")["metadata"]["uid"]) == before[1:]
@@ -295,6 +296,50 @@ def test_a_plan_with_generated_values_can_be_approved(berm, ns):
     second = approve_and_apply()
     assert (second[0]["a"], len(second[0]["b"]), len(ns.names("jobs"))) == (first[0]["a"], 10, 1)
     assert second[1] != first[1]
+
+
+@pytest.mark.parametrize("mode", ['"b"', "terraform_data.mode.output"])
+def test_a_replacement_keeps_generated_values_unless_it_was_asked_for(berm, ns, mode):
+    def configure(value):
+        berm.write(f'module "app" {{\nsource = "./app"\nmode = {value}\n}}')
+
+    key = template("Secret", "key", password="x{{ randAlpha 20 }}", mode="{{ .Values.mode }}")
+    berm.write(chart("app/", values="mode: a", key=f"{key}\nimmutable: true"))
+    configure('"a"')
+    berm.apply()
+    first = texts_of(ns.get("secrets", "key"))
+    berm.write({"mode.tf": 'resource "terraform_data" "mode" { input = "b" }'})
+    configure(mode)
+    replace = '-replace=module.app.k8s_object.all["Secret/key"]'
+    berm.plan("-out=saved", *[replace] * (mode != '"b"'))
+    berm("apply", "saved")
+    assert texts_of(ns.get("secrets", "key")) == first | {"mode": "b"}
+    berm.apply(replace)
+    assert texts_of(ns.get("secrets", "key"))["password"] != first["password"]
+
+
+def test_a_takeover_that_was_rolled_back_leaves_no_delete_hook_behind(berm, ns, helm):
+    hooks = {"a": hook("migrate", "post-upgrade", image="crash:1"), "b": hook("wipe", "pre-delete,post-delete")}
+    berm.write(chart(values="mode: a", settings=template("ConfigMap", "settings", mode="{{ .Values.mode }}"), **hooks))
+    helm("install", "shop", ".")
+    berm.apply("-var=mode=b", status=1)
+    berm.destroy()
+    assert (ns.get("configmaps", "settings")["data"], ns.names("jobs")) == ({"mode": "a"}, ["migrate"])
+
+    berm.apply()
+    for address in ("k8s_delete_hooks.pre", "k8s_release.this"):
+        assert "cannot be replaced" in berm.plan(f'-replace={address}["shop"]', status=1).stderr
+
+
+def test_a_hook_that_a_crash_cut_off_runs_again(berm, ns):
+    berm.write(chart(values="task: missing:1", job=hook("seed", "pre-install", image="{{ .Values.task }}")))
+    process = berm.start("apply", "-auto-approve")
+    try:
+        ns.kubectl("wait", "--for=create", "job/seed", "--timeout=60s")
+    finally:
+        kill_group(process)
+    berm.apply("-var=task=task:1")
+    assert ns.get("jobs", "seed")["status"]["succeeded"] == 1
 
 
 QUEUE = """

@@ -38,6 +38,8 @@ class ObjectType:
         self._refreshed: dict[Ref, Json] = {}
         """What the last read found, until a plan has used it."""
         self._adopting: dict[str, Ref] = {}
+        self._deleted: dict[Ref, Value] = {}
+        """By this apply. A replacement with unknown values is planned again after its delete."""
 
     async def import_object(self, object_id: str) -> Reply:
         ref = self._adopting.get(object_id) or await self._parsed(object_id)
@@ -80,12 +82,14 @@ class ObjectType:
         ref, is_served = await self._session.planned_place(request)
         existing, forcing = "", list[Path]()
         if type(prior.value) is Null:
+            await self._inherit(request, ref, prior.private)
             view, existing = await self._plan_create(request, ref, is_served, is_replacing=bool(prior.private))
         elif ref.id != prior.value["id"]:
             self._check_namespace(prior, ref)
             view, forcing = request.to_send(ref, None), [("id",)]
         else:
             view, forcing = await self._plan_update(request, ref, is_served, prior, is_wholly_known(config["manifest"]))
+        is_forced = bool(forcing) and ref.id == prior.value["id"]
         planned = object_value(ref.id, request.foreseeable(view), keep=config["keep"] is True)
         if forcing:
             await self._check_deletable(prior)
@@ -93,13 +97,20 @@ class ObjectType:
             differing = [path for path in forcing if at(prior.value, path) != at(planned, path)]
             forcing = differing or [("manifest",), ("secret",)]
         return Reply(
-            Remote(planned, self._session.memo.encode()),
+            Remote(planned, self._session.memo.encode(is_forced=is_forced)),
             request.warnings,
             forcing,
             authoritative=True,
             existing=existing,
             stage=stage_of(view),
         )
+
+    async def _inherit(self, request: Request, ref: Ref, private: bytes) -> None:
+        """A replacement that nobody asked for keeps the generated values, since data may be locked with them."""
+        if ref in self._deleted:
+            request.keep_generated(whole_manifest(self._deleted[ref]))
+        elif private and self._session.remembered(private).is_forced:
+            request.keep_generated(await self._cluster.read(ref) or {})
 
     def _check_namespace(self, prior: Remote, ref: Ref) -> None:
         """A forgotten flag, or a context that was switched to another namespace, must not move everything."""
@@ -218,12 +229,14 @@ class ObjectType:
         if type(planned.value) is Null:
             if prior["keep"] is not True and (ref := await self._session.stored_place(prior["manifest"])):
                 await self._writer.delete(ref, memo.uid)
+                self._deleted[ref] = prior
             return Reply(Remote(NULL))
         request = Request.of(config)
         await self._session.require_planned_release(request)
         ref = self._cluster.locate(await self._writer.served(request.manifest), planned.value["manifest"])
         await self._session.fit(request, ref.kind)
         if type(prior) is Null:
+            request.keep_generated(whole_manifest(planned.value))
             manifest = request.to_send(ref, None)
             live = await self._writer.create(ref, manifest)
         else:

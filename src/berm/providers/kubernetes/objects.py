@@ -67,7 +67,9 @@ class Memo(Struct, kw_only=True, omit_defaults=True):
     namespace: str
     """For objects that named none."""
     uid: str = ""
-    """For a release and its hooks, the time of its install."""
+    """For a release, the time of its install."""
+    is_forced: bool = False
+    """In a plan: it is replaced because of an immutable field, and not because someone asked for that."""
     digest: str = ""
     """Of what was last applied, and what came of it. While both are the same, a dry run has nothing to add."""
 
@@ -85,7 +87,7 @@ class Memo(Struct, kw_only=True, omit_defaults=True):
             raise error("Invalid resource in state", "This object is damaged, or was stored by a newer Berm.")
         return memo
 
-    def encode(self, **changes: str) -> bytes:
+    def encode(self, **changes: str | bool) -> bytes:
         return msgspec.json.encode(msgspec.structs.replace(self, **changes))
 
 

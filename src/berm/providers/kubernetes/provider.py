@@ -20,13 +20,22 @@ from berm.model.state import StoredObject
 from berm.providers.builtin.base import InProcessProvider
 from berm.providers.kubernetes.cluster import Cluster
 from berm.providers.kubernetes.conformity import check_against, check_in
-from berm.providers.kubernetes.hooks_type import HooksType
+from berm.providers.kubernetes.hooks_type import DeleteHooksType, HooksType
 from berm.providers.kubernetes.object_type import ObjectType
 from berm.providers.kubernetes.objects import Memo
 from berm.providers.kubernetes.records import Records, summary_of
 from berm.providers.kubernetes.release_type import ReleaseType
 from berm.providers.kubernetes.request import Request
-from berm.providers.kubernetes.schema import CLUSTER, DOCUMENT, HOOKS, OBJECT, RELEASE, object_value, value_of
+from berm.providers.kubernetes.schema import (
+    CLUSTER,
+    DELETE_HOOKS,
+    DOCUMENT,
+    HOOKS,
+    OBJECT,
+    RELEASE,
+    object_value,
+    value_of,
+)
 from berm.providers.kubernetes.session import Promises, Session
 from berm.providers.kubernetes.writer import Writer
 from berm.providers.refusals import refusal, written_by_newer_provider
@@ -49,7 +58,7 @@ class KubernetesProvider(InProcessProvider):
         self._promises = Promises()
         self._client: Client | None = None
         self._session: Session | None = None
-        self._types: dict[str, ObjectType | HooksType | ReleaseType] = {}
+        self._types: dict[str, ObjectType | HooksType | DeleteHooksType | ReleaseType] = {}
         self._validating: asyncio.Future[Reply] | None = None
 
     async def validate_configuration(self, config: Value) -> Reply:
@@ -72,7 +81,12 @@ class KubernetesProvider(InProcessProvider):
         memo = Memo.new(await cluster.uid(), access.server, cluster.namespace)
         writer, is_chosen = Writer(cluster, timeout), bool(settings.get("namespace"))
         session = self._session = Session(cluster, writer, memo, self._promises, is_chosen)
-        self._types = {OBJECT: ObjectType(session), HOOKS: HooksType(session), RELEASE: ReleaseType(session)}
+        self._types = {
+            OBJECT: ObjectType(session),
+            HOOKS: HooksType(session),
+            DELETE_HOOKS: DeleteHooksType(session),
+            RELEASE: ReleaseType(session),
+        }
         return Reply()
 
     def _connected(self) -> Session:
@@ -197,8 +211,8 @@ async def _answer(call: Awaitable[Reply]) -> Reply:
 
 def _stored_value(type_name: str, stored: dict[str, Any]) -> Value:
     """Not by way of the JSON codec, which would normalize the text of a ConfigMap."""
-    if type_name == HOOKS:
-        return value_of(HOOKS, **stored | {"hooks": stored["hooks"]["value"]})
+    if type_name in (HOOKS, DELETE_HOOKS):
+        return value_of(type_name, **stored | {"hooks": stored["hooks"]["value"]})
     if type_name == RELEASE:
         return value_of(RELEASE, **stored)
     view = stored["manifest"]["value"]

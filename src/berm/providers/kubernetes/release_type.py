@@ -8,7 +8,7 @@ from __future__ import annotations
 import base64
 from typing import Any
 
-from berm.diagnostics import warning
+from berm.diagnostics import error, warning
 from berm.kubernetes.client import ApiError, Json
 from berm.model.providers import Remote, Reply
 from berm.providers.kubernetes.objects import PRE_HOOKS, RELEASE_RECORD, counterpart, dig, is_secret, put
@@ -52,6 +52,8 @@ class ReleaseType:
             return Reply(stage=PRE_HOOKS)  # As with `helm uninstall`, it outlasts the objects.
         records, is_new = self._records(config["id"]), type(prior.value) is Null
         exists = is_new and type((await self.import_object(config["id"])).remote.value) is not Null
+        if exists and prior.private:
+            raise error("Release record cannot be replaced", f"That would erase the history of {config['id']}.")
         if not exists and (is_new or prior.value["revision"] != config["revision"]):
             await self._check_writable(records, as_plain(config["rendered"]))
         planned = value_of(RELEASE, **{name: config[name] for name in ("id", "chart", "revision")})

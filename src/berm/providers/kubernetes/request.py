@@ -33,7 +33,7 @@ class Request(Struct):
     """
     warnings: list[Diagnostic] = []
     kept: set[Path] = set()
-    """The generated texts for which `to_send` took the live ones."""
+    """The generated texts that were replaced with earlier ones."""
 
     @classmethod
     def of(cls, config: Value) -> Request:
@@ -58,15 +58,13 @@ class Request(Struct):
         return None if type(said) is Unknown else said
 
     def to_send(self, ref: Ref, live: Json | None) -> Json:
+        if live is not None:
+            self.keep_generated(live)
         manifest = addressed(self.manifest, ref)
         if live is None:
             return manifest
         if self.rendered is None:
             manifest = restoring(manifest, view_of(live, ref), live)
-        elif generated := self.says("generated"):
-            manifest = as_plain(manifest)
-            for each in generated:
-                self._keep(manifest, live, each)
         dropped: list[tuple[Json, Path, Any]] = []
         sent = addressed(without_foreign(manifest, live, dropped), ref)
         for entry, path, value in dropped:
@@ -75,6 +73,10 @@ class Request(Struct):
                 detail = f'"{entry["manager"]}" manages {show_path(path)}, so it keeps its value. Remove it from here.'
                 self.warnings.append(warning("Field left to another manager", detail))
         return sent
+
+    def keep_generated(self, earlier: Json) -> None:
+        for each in self.says("generated") or ():
+            self._keep(self.manifest, earlier, each)
 
     def foreseeable(self, view: Json) -> Json:
         """With unknowns for newly generated texts. Or no two plans would be alike, and none could be approved by id."""
@@ -89,7 +91,7 @@ class Request(Struct):
         path = self._path_of(generated)
         is_encoded = is_secret(manifest) and path[0] == "data"
         kept = text = dig(live, *counterpart(path, manifest, live))
-        if kept is None or generated.get("renewed"):
+        if kept is None or type(kept) is Unknown or generated.get("renewed"):
             return
         put(manifest, path, kept)
         self.kept.add(path)

@@ -12,6 +12,7 @@ from berm.values.types import STRING, object_of
 from berm.values.verbatim import as_value
 
 OBJECT, HOOKS, RELEASE, CLUSTER = "k8s_object", "k8s_hooks", "k8s_release", "k8s_cluster"
+DELETE_HOOKS = "k8s_delete_hooks"
 
 
 def _schema(**attributes: tuple[Any, str, str]) -> Document:
@@ -24,6 +25,7 @@ def _schema(**attributes: tuple[Any, str, str]) -> Document:
 
 _SECRET = {"nesting_mode": "map", "attributes": {"value": {"type": "string", "required": True, "sensitive": True}}}
 _RENDERED = ("dynamic", "optional", "What the source knows about its rendering. It is not stored.")
+_HOOKS = ("dynamic", "required", "Each with its `events`, `delete_policy` and `manifest`, in order.")
 DOCUMENT: Document = {
     "provider": _schema(
         config_path=("string", "optional", "The kubeconfig, if it is not the one that kubectl would use."),
@@ -44,9 +46,15 @@ DOCUMENT: Document = {
         ),
         HOOKS: _schema(
             id=("string", "required", "NAMESPACE/RELEASE/pre, or /post for those that run after the objects."),
-            hooks=("dynamic", "required", "Each with its `events`, `delete_policy` and `manifest`, in order."),
+            hooks=_HOOKS,
             event=("string", "optional", "Why they last ran: install or upgrade; or adopt, for which none runs."),
             revision=("number", "computed", "Counts the times that they were due."),
+            rendered=_RENDERED,
+        ),
+        DELETE_HOOKS: _schema(
+            id=("string", "required", "NAMESPACE/RELEASE/pre-delete, or /post-delete."),
+            installed=("string", "computed", "When their release was installed."),
+            hooks=_HOOKS,
             rendered=_RENDERED,
         ),
         RELEASE: _schema(

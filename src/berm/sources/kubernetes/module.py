@@ -75,10 +75,10 @@ def declare(builder: Builder, site: Site, source: Source) -> Module:
             name,
             {each: builder.reference("each", "value", each) for each in attributes} | more,
             for_each=builder.computed(
-                lambda *inputs: renderer.parts(*inputs).get(name, ANY_UNKNOWN), variables, cluster
+                lambda *inputs: renderer.parts(*inputs).get(f"{type_name}.{name}", ANY_UNKNOWN), variables, cluster
             ),
             instance_span=renderer.spans.get,
-            forgets_dropped=type_name == "k8s_hooks",
+            forgets_dropped=type_name.endswith("_hooks"),
         )
 
     # The provider moves a Secret's data there. Only a change to an argument counts as drift.
@@ -88,6 +88,8 @@ def declare(builder: Builder, site: Site, source: Source) -> Module:
         before = resource("k8s_hooks", "pre", ("id", "hooks", "rendered"))
         event = builder.computed(_event_of, before)
         resource("k8s_hooks", "post", ("id", "hooks", "rendered"), event=event)
+        for phase in ("pre", "post"):
+            resource("k8s_delete_hooks", phase, ("id", "hooks", "rendered"))
     if not site.is_root:
         builder.output("objects", builder.computed(_manifests, objects), description="By key, without Secret data.")
     return builder.finish()
@@ -145,7 +147,8 @@ class _Renderer:
             return render_fully(lambda given: source.render(given, target), inputs, source.is_random, source.is_timed)
 
         record = None if type(cluster) is Unknown else as_plain(cluster["record"])
-        release = source.chart and Release(source.chart, variables, target.namespace, record and Latest(**record))
+        latest = record and Latest(**record)
+        release = Release(source.chart, variables, target.namespace, latest) if source.chart else None
         found = release.render(render) if release else render(variables)
         if found is None:
             return {}
@@ -155,7 +158,7 @@ class _Renderer:
             if namespace and not metadata.get("namespace"):
                 metadata["namespace"] = namespace
         said = _Annotator(found, target, bool(traits(variables) & UNKNOWN), source, release)
-        parts = {"all": object_values(objects, said)}
+        parts = {"k8s_object.all": object_values(objects, said)}
         return parts | release.parts(found, target.namespace in said.namespaces, said.about) if release else parts
 
     def _keyed(self, found: list[Rendered], target: Target) -> dict[str, Rendered]:

@@ -141,7 +141,7 @@ class Release:
         ):
             rendered = mark_paths(rendered, [("record",)])
         own = Object(id=self.follows[0], chart=self._label, revision=self._revision, rendered=rendered)
-        return {"this": Object({self.name: own})} | self._phases(found, about)
+        return {"k8s_release.this": Object({self.name: own})} | self._phases(found, about)
 
     def _phases(self, found: list[Rendered], about: Callable[[Rendered], Value]) -> dict[str, Value]:
         hooks = [(each, _hook_settings(each)) for each in found if is_hook(each.document.manifest)]
@@ -151,10 +151,9 @@ class Release:
             for each in (rendered.document.manifest for rendered in found if not rendered.document.keep)
             if each["kind"] not in _DEFINITIONS and not is_hook(each)
         ]
-        phases = {}
-        for phase, other in (("pre", "post"), ("post", "pre")):
-            wanted = {f"{phase}-install", f"{phase}-upgrade", f"{other}-delete"}
-            chosen = [(each, settings) for each, settings in hooks if wanted.intersection(settings["events"])]
+
+        def instance(suffix: str, *events: str) -> Json:
+            chosen = [(each, settings) for each, settings in hooks if set(events).intersection(settings["events"])]
             listed = [
                 {"events": settings["events"], "delete_policy": settings["delete_policies"], "manifest": marked(each)}
                 for each, settings in chosen
@@ -164,8 +163,16 @@ class Release:
                 "witnesses": witnesses[:_MAX_WITNESSES],
                 "each": [about(each) for each, _ in chosen],
             }
-            instance = {"id": f"{self._namespace}/{self.name}/{phase}", "hooks": listed, "rendered": rendered}
-            phases[phase] = as_value({self.name: instance} if hooks else {})
+            return {"id": f"{self._namespace}/{self.name}/{suffix}", "hooks": listed, "rendered": rendered}
+
+        # The later of these two takes its event from the earlier, so there are both or neither.
+        applying = {phase: instance(phase, f"{phase}-install", f"{phase}-upgrade") for phase in ("pre", "post")}
+        is_needed = any(each["hooks"] for each in applying.values())
+        phases = {}
+        for phase, own in applying.items():
+            deleting = instance(f"{phase}-delete", f"{phase}-delete")
+            phases[f"k8s_hooks.{phase}"] = as_value({self.name: own} if is_needed else {})
+            phases[f"k8s_delete_hooks.{phase}"] = as_value({self.name: deleting} if deleting["hooks"] else {})
         return phases
 
 
