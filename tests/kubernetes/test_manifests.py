@@ -2,6 +2,7 @@
 
 import base64
 import json
+import time
 from pathlib import Path
 
 import pytest
@@ -78,6 +79,26 @@ def test_unhealthy_object_is_tried_again_and_not_replaced(berm, ns):
     write(berm, deployment())
     assert "0 added, 1 changed, 0 destroyed" in berm.apply().stdout
     berm.plan("-detailed-exitcode")
+
+
+def test_a_stateful_set_gets_rid_of_the_pod_that_never_became_ready(berm, ns):
+    def pods():
+        return [(each["spec"]["containers"][0]["image"], each["metadata"]["uid"]) for each in ns.get("pods")["items"]]
+
+    write(berm, deployment("missing:1", replicas=2) | {"kind": "StatefulSet"})
+    berm.apply("-timeout=1s", status=1)
+    ns.kubectl("wait", "--for=create", "pod/web-0", "--timeout=60s")
+    write(berm, deployment(replicas=2) | {"kind": "StatefulSet"})
+    berm.apply("-timeout=60s")
+    untouched = pods()[0]
+
+    write(berm, deployment("missing:2", replicas=2) | {"kind": "StatefulSet"})
+    berm.apply("-timeout=0")
+    deadline = time.monotonic() + 60
+    while "missing:2" not in dict(pods()) and time.monotonic() < deadline:
+        time.sleep(0.1)
+    berm("rollback", "-auto-approve")
+    assert (pods()[0], pods()[1][0]) == (untouched, "web:1")
 
 
 def test_other_managers_are_left_alone(berm, ns):

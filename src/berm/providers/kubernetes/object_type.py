@@ -22,6 +22,7 @@ from berm.providers.kubernetes.previews import (
 from berm.providers.kubernetes.request import Request
 from berm.providers.kubernetes.schema import object_value
 from berm.providers.kubernetes.session import Session, digest
+from berm.providers.kubernetes.stateful_sets import delete_stuck_pods
 from berm.providers.kubernetes.succession import APPLIERS, Legacy, without_predecessors
 from berm.values.core import NULL, Path, Value, is_wholly_known
 from berm.values.paths import at
@@ -235,6 +236,7 @@ class ObjectType:
         await self._session.require_planned_release(request)
         ref = self._cluster.locate(await self._writer.served(request.manifest), planned.value["manifest"])
         await self._session.fit(request, ref.kind)
+        problems: list[Diagnostic] = []
         if type(prior) is Null:
             request.keep_generated(whole_manifest(planned.value))
             manifest = request.to_send(ref, None)
@@ -246,7 +248,8 @@ class ObjectType:
             if legacy := _legacy(request, prior, before):
                 await self._writer.reassign(ref, before, legacy.inherited)
             live = await self._writer.apply(ref, manifest)
-        problems: list[Diagnostic] = []
+            if request.rendered is None or prior["unfinished"] is True:
+                problems += await delete_stuck_pods(self._writer, ref, before, live)
         try:
             if type(prior) is not Null and type(prior["managed_by"]) is str:
                 live = await self._writer.reassign(ref, live, without_predecessors)
@@ -254,7 +257,7 @@ class ObjectType:
             problems += failure.diagnostics
         live, unhealthy = await self._writer.wait(ref, live)
         # What a rollback puts back may not have been healthy in the first place.
-        problems += unhealthy if request.rendered is not None else ()
+        problems += [warning(e.summary, e.detail) for e in unhealthy] if request.rendered is None else unhealthy
         if awaits_image(live):
             detail = f"{ref.id} has no image until an OpenShift image trigger sets one, so Berm did not wait for it."
             problems.append(warning("Object has no image yet", detail))
