@@ -342,6 +342,15 @@ def test_a_hook_that_a_crash_cut_off_runs_again(berm, ns):
     assert ns.get("jobs", "seed")["status"]["succeeded"] == 1
 
 
+def test_a_forgotten_stack_flag_replaces_nothing(berm, ns):
+    berm.write(chart(a=template("ConfigMap", "{{ .Release.Name }}", a="b")))
+    berm.apply("-stack=live")
+    assert "-stack=live to keep" in berm.apply(status=1).stderr
+    assert "2 to add, 0 to change, 2 to destroy" in berm.plan("-stack=shop").stdout
+    berm.destroy()
+    assert ns.names("configmaps") == []
+
+
 QUEUE = """
 resource "terraform_data" "queue" { input = "https://queue/1" }
 variable "token" {

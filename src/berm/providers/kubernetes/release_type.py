@@ -22,11 +22,13 @@ from berm.values.verbatim import as_plain
 
 
 class ReleaseType:
-    """`rendered` has `has_namespace`, and the `record` if a new revision is due. A rollback leaves it out."""
+    """`rendered` has `has_namespace`, `is_name_implied`, and the `record` if a revision is due. A rollback has none."""
 
     def __init__(self, session: Session) -> None:
         self._session = session
         self._records = session.records
+        self._leaving = self._implied = ""
+        """The names of a release that this plan deletes, and of one that it adds for lack of a `-stack`."""
 
     async def import_object(self, release_id: str) -> Reply:
         record = await self._records(release_id).latest()
@@ -47,6 +49,7 @@ class ReleaseType:
         return Reply() if is_namesake else found
 
     async def plan(self, prior: Remote, config: Value) -> Reply:
+        self._check_name(prior.value, config)
         if type(config) is Null:
             await self._session.cluster.require("delete", self._records(prior.value["id"]).place)
             return Reply(stage=PRE_HOOKS)  # As with `helm uninstall`, it outlasts the objects.
@@ -64,6 +67,16 @@ class ReleaseType:
             existing=config["id"] if exists else "",
             stage=RELEASE_RECORD,
         )
+
+    def _check_name(self, prior: Value, config: Value) -> None:
+        """A forgotten flag must not swap the release for a new one. The two are planned in either order."""
+        if type(config) is Null:
+            self._leaving = prior["id"].partition("/")[2]
+        elif type(prior) is Null and dig(config, "rendered", "is_name_implied") is True:
+            self._implied = config["id"].partition("/")[2]
+        if (was := self._leaving) and (now := self._implied):
+            detail = f'This was applied as "{was}". Give -stack={was} to keep that, or -stack={now} to replace it.'
+            raise error("State belongs to another release", detail)
 
     async def _check_writable(self, records: Records, rendered: Any) -> None:
         described = dig(rendered, "record")

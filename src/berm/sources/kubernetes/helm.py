@@ -106,6 +106,7 @@ class _Helm:
         described = _mapping(self._file("Chart.yaml"))
         self.metadata = {name: str(described.get(name, "")) for name in ("apiVersion", "name", "version", "appVersion")}
         self.defaults = _mapping(self._file("values.yaml"))
+        self.implied_name = self.metadata["name"] if site.is_root and not site.host.selections.get("stack") else ""
         self.text = b"\n".join(content for name, content in files.items() if "crds/" not in name)
 
     def _file(self, name: str) -> SourceFile:

@@ -31,6 +31,8 @@ _DEFINITIONS = ("Namespace", "CustomResourceDefinition")
 class Chart(Protocol):
     metadata: Json
     defaults: Json
+    implied_name: str
+    """The release's name, if it has that for lack of a `-stack`."""
     warnings: list[str]
 
     def reads_revision(self, variables: Json) -> bool:
@@ -133,9 +135,10 @@ class Release:
 
     def parts(self, found: list[Rendered], has_namespace: bool, about: Callable[[Rendered], Value]) -> dict[str, Value]:
         """The `for_each` of its record and of its hooks."""
-        rendered = as_value({"has_namespace": has_namespace, "record": self._record})
+        said = {"has_namespace": has_namespace, "is_name_implied": self.name == self._chart.implied_name}
+        rendered = as_value(said | {"record": self._record})
         if traits(self._variables) & UNKNOWN:
-            rendered = Object(has_namespace=has_namespace, record=ANY_UNKNOWN)
+            rendered = Object(said, record=ANY_UNKNOWN)
         elif self._record and (
             traits(self._variables) & MARKS or any(_name(e.document.manifest).startswith("Secret/") for e in found)
         ):
