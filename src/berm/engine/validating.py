@@ -147,6 +147,10 @@ class PartialValidation(Validation):
         needed = upstream(wanted, stop=is_left_unknown)
         await self.visit(node for node in self.program.nodes if node in needed and not is_left_unknown(node))
 
+    def resource_value(self, scope: Scope, key: str) -> Value:
+        """Of any type, as in the peers, so that a latent fault in a block that is turned off stops no plan."""
+        return mark(ANY_UNKNOWN, traits(super().resource_value(scope, key)) & EPHEMERAL)
+
     def _is_rendered(self, node: Node) -> bool:
         config = node.config
         while config.path and not config.module.show:
