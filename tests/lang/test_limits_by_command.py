@@ -90,6 +90,8 @@ def make_huge(path):
         ("other.tf", make_huge, "other.tf is larger than 64 MiB"),
         ("other.tf", lambda path: Path(path).symlink_to("/dev/zero"), "other.tf cannot be read: It is a pipe or a"),
         ("a.auto.tfvars", os.mkfifo, "a.auto.tfvars cannot be read: It is a pipe or a"),
+        (".terraform.lock.hcl", os.mkfifo, "It is a pipe or a"),
+        ("terraform.tfstate", lambda path: Path(path).symlink_to("/dev/zero"), "It is a pipe or a"),
         ("data", make_huge, "100,000,000 characters"),
         ("data", os.mkfifo, "It is a pipe or a"),
     ],

@@ -11,6 +11,7 @@ from pathlib import Path
 
 from berm.diagnostics import SourceFile, error
 from berm.install.layout import record_content
+from berm.lang.regular_files import open_regular
 
 MAX_DOCUMENT_BYTES = 32 << 20
 _LOCK_POLL_SECONDS = 0.02
@@ -31,7 +32,7 @@ def read_source(path: Path, name: str = "") -> SourceFile | None:
     """None if there is no such file."""
     with explaining(f"Failed to read {path.name}"):
         try:
-            with path.open("rb") as file:
+            with open_regular(path) as file:
                 content = file.read(MAX_DOCUMENT_BYTES + 1)
         except (FileNotFoundError, NotADirectoryError):
             return None

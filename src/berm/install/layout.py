@@ -7,6 +7,8 @@ import os
 from collections.abc import Sequence
 from zlib import crc32
 
+from berm.lang.regular_files import open_regular
+
 LOCK_FILE = ".terraform.lock.hcl"
 _MAX_RECORD_BYTES = 32 << 20
 _ARCHITECTURES = {"x86_64": "amd64", "aarch64": "arm64", "i386": "386", "i686": "386", "armv6l": "arm", "armv7l": "arm"}
@@ -109,8 +111,8 @@ def installed_executables(
 def scan_lock_file(path: str) -> list[tuple[str, str, set[str]]]:
     """Understands only the layout that tools write. A provider that it misses is merely started later."""
     try:
-        with open(path, "rb") as file:
-            text = file.read().decode("utf-8-sig")
+        with open_regular(path) as file:
+            text = file.read(_MAX_RECORD_BYTES).decode("utf-8-sig")
     except (OSError, UnicodeDecodeError):
         return []
     if "/*" in text:

@@ -9,6 +9,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from berm.diagnostics import error
+from berm.lang.regular_files import open_regular
 
 PRIVATE = 0o600
 _TEMPORARY = ".berm-tmp-"
@@ -26,7 +27,8 @@ def reporting(verb: str, path: Path) -> Iterator[None]:
 def read_file(path: Path) -> bytes | None:
     with reporting("read", path):
         try:
-            return path.read_bytes()
+            with open_regular(path) as file:
+                return file.read()
         except FileNotFoundError:
             return None
 
