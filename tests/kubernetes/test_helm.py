@@ -351,6 +351,13 @@ def test_a_forgotten_stack_flag_replaces_nothing(berm, ns):
     assert ns.names("configmaps") == []
 
 
+def test_a_sensitive_value_in_a_saved_release_record_needs_a_decision(berm, ns):
+    del berm.env["BERM_SECRETS"]
+    berm.write(chart("app/", values="unused: ''", a=template("ConfigMap", "a", a="b")))
+    berm.write('module "app" {\nsource = "./app"\nunused = sensitive(upper("a-token"))\n}')
+    assert "k8s_release" in berm.plan("-out=saved", status=1).stderr
+
+
 QUEUE = """
 resource "terraform_data" "queue" { input = "https://queue/1" }
 variable "token" {

@@ -72,6 +72,19 @@ def test_failed_rollout_goes_back_to_what_was_live(berm, ns):
         )
 
 
+def test_a_pruned_config_map_outlasts_the_rollout(berm, ns):
+    write(berm, deployment(), config_map("settings-1"))
+    berm.apply()
+    uid = ns.get("configmaps", "settings-1")["metadata"]["uid"]
+    write(berm, deployment("missing:2", progressDeadlineSeconds=1), config_map("settings-2"))
+    berm.plan("-out=saved")
+    berm("apply", "saved", status=1)
+    assert ns.get("configmaps", "settings-1")["metadata"]["uid"] == uid
+    write(berm, deployment("web:2"), config_map("settings-2"))
+    berm.apply()
+    assert ns.names("configmaps") == ["settings-2"]
+
+
 def test_unhealthy_object_is_tried_again_and_not_replaced(berm, ns):
     write(berm, deployment("crash:1", progressDeadlineSeconds=1))
     assert "did not become healthy" in berm.apply(status=1).stderr

@@ -186,6 +186,7 @@ def _put_off(tasks: list[Task], ordered: list[Task], writes: list[Step], deletes
         step.task
         for step in deletes
         if step.change.address.deposed
+        or step.change.put_off
         or step.change.action == "create-delete"
         or (step.change.pet and step.change.provider.source not in making_pets)
     }

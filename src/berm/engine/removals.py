@@ -124,6 +124,7 @@ class Removals:
             reply = await provider.plan(address.type, live.remote, change.after, change.after, None)
             report(planning.root.placed(reply.diagnostics, str(address), change.span), planning.problems, live.value)
             change.private, change.stage = reply.remote.private or change.private, reply.stage
+            change.put_off = reply.put_off
             if reply.forget:
                 change.action = "forget"
             change.parts = shown_parts(reply.parts, node.declaration if node else None, live.value)

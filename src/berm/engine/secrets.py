@@ -40,6 +40,7 @@ class NewSecrets:
             name for name, value in plan.variables.items() if root.variables[name].sensitive and self._is_new(value)
         ]
         configs = [str(each.action) for each in plan.invocations if self._marked_and_new(each.config)]
+        configs += [str(each.address) for each in plan.changes if each.config and self._marked_and_new(each.config)]
         return [*(f"var.{name}" for name in variables), *configs, *self._in_plan(plan, unknown_counts=False)]
 
     def in_state(self, state: State) -> Iterator[str]:

@@ -117,6 +117,7 @@ class Change(Struct, kw_only=True, gc=False):
     config: Value | None = None
     """What an authoritative provider was asked about. If it is wholly known, apply sends it without planning again."""
     stage: int = 0
+    put_off: bool = False
     pet: bool = False
     undo: Undo | None = None
     parts: tuple[Part, ...] = ()

@@ -42,6 +42,8 @@ class Reply(Struct, frozen=True, gc=False):
     Apply is then held to the planned configuration instead, and an object that comes with an error is not tainted."""
     stage: int = 0
     """Planning: among one module's instances, lower stages are written first and deleted last. 0 is unordered."""
+    put_off: bool = False
+    """Planning a delete: other objects may use it until they are updated, and no create can collide with it."""
     forget: bool = False
     """Planning a delete: the object is to stay, and only leave the state."""
     parts: Sequence[Part] = ()

@@ -10,7 +10,7 @@ from berm.model.providers import Remote, Reply
 from berm.providers.kubernetes.cluster import Ref
 from berm.providers.kubernetes.conformity import check_against
 from berm.providers.kubernetes.health import HEALTHY, awaits_image, health_of
-from berm.providers.kubernetes.objects import dig, stage_of, view_of, whole_manifest
+from berm.providers.kubernetes.objects import USED_BY_PODS, dig, stage_of, view_of, whole_manifest
 from berm.providers.kubernetes.ownership import is_ours, previous_manager
 from berm.providers.kubernetes.previews import (
     immutable_fields,
@@ -219,7 +219,8 @@ class ObjectType:
         keep = prior.value["keep"] is True
         if not keep:
             await self._check_deletable(prior)
-        return Reply(stage=stage_of(prior.value["manifest"]), forget=keep)
+        manifest = prior.value["manifest"]
+        return Reply(stage=stage_of(manifest), put_off=manifest["kind"] in USED_BY_PODS, forget=keep)
 
     async def _check_deletable(self, prior: Remote) -> None:
         if ref := await self._session.stored_place(prior.value["manifest"]):

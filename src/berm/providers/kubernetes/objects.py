@@ -28,6 +28,8 @@ _STAGES = {
         SETTINGS,
     ),
 }
+USED_BY_PODS = ("ConfigMap", "Secret", "ServiceAccount", "Role", "RoleBinding", "ClusterRole", "ClusterRoleBinding")
+"""Old pods need them until a rollout ends. Other kinds can hold a port, a host or a volume that a new object needs."""
 _PET_MARK = "berm.dev/pet"
 _PETS = (
     *("Namespace", "CustomResourceDefinition", "PersistentVolume", "PersistentVolumeClaim"),

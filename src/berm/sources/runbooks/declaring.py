@@ -16,6 +16,7 @@ from berm.sources.kubernetes.variation import Rendered
 from berm.sources.runbooks.objects import Placed
 from berm.sources.table import Site
 from berm.sources.terraform.files import Files
+from berm.values.core import NULL
 
 _TYPE = "k8s_object"
 
@@ -42,7 +43,8 @@ def with_objects(module: Module, host: Host, objects: Mapping[str, Placed]) -> M
     builder.resource(
         _TYPE,
         address_of(module, "").name,
-        {name: builder.reference("each", "value", name) for name in ("manifest", "keep", "rendered")},
+        {name: builder.reference("each", "value", name) for name in ("manifest", "keep", "rendered")}
+        | {"secret": builder.constant(NULL)},
         for_each=builder.constant(object_values(found)),
         instance_span=lambda key: found[key].document.span if key in found else None,
     )
