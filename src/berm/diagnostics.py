@@ -157,6 +157,20 @@ class Diagnostics(list[Diagnostic]):
             self.extend(failure.diagnostics)
 
 
+def missing_extra(feature: str, extra: str) -> BermError:
+    """Berm is not on PyPI, where its name could fetch a stranger's package."""
+    return error("Missing extra", f"For {feature}, run this in Berm's checkout: pip install '.[{extra}]'")
+
+
+@contextmanager
+def needing_extra(feature: str, extra: str) -> Iterator[None]:
+    """Wraps the imports of an extra's libraries."""
+    try:
+        yield
+    except ImportError:
+        raise missing_extra(feature, extra) from None
+
+
 def did_you_mean(name: str, candidates: Iterable[str]) -> str:
     """A sentence to append to a detail, with its leading space, or nothing if no name is near."""
     from difflib import get_close_matches

@@ -74,7 +74,7 @@ def test_kubernetes(reader, kube, namespace, config_maps, tmp_path):
     reader.shell("cd ..")
     berm.write(chart("charts/shop", "env: {}", url="{{ .Values.env.QUEUE_URL }}") | chart("redis", "", "20.1.0", a=1))
     reader.shell("helm package redis --destination site && helm repo index site")
-    reader.save('provider "k8s"', "provider.tf", {"local_sensitive_file.kubeconfig.filename": "var.kubeconfig"})
+    reader.save('provider "k8s"', "provider.tf")
     berm.write({"variables.tf": f'variable "kubeconfig" {{ default = "{kube.kubeconfig}" }}'})
     berm.env["BERM_SECRETS"] = "plaintext"
     with Static(tmp_path / "site") as site:

@@ -80,3 +80,9 @@ def test_the_readme_lists_every_page():
 def test_every_example_is_taken_by_a_test(name):
     taken = re.compile(rf'"examples/{name}["/]|example\("{name}"\)|"examples" / "{name}"')
     assert any(taken.search(path.read_text()) for path in (ROOT / "tests").rglob("test_*.py"))
+
+
+def test_nothing_installs_berm_by_its_name():
+    """It is not on PyPI, where the name could fetch a stranger's package."""
+    files = [*(ROOT / page for page in PAGES), *(ROOT / "src").rglob("*.py")]
+    assert [path.name for path in files if re.search(r"berm\[|pip install \W?berm", path.read_text())] == []

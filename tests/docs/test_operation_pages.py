@@ -47,7 +47,7 @@ def test_drift(reader, moto):
 
     ssm.put_parameter(Name="a", Value="two", Overwrite=True)
     moto.client("logs").delete_log_group(logGroupName="b")
-    reader.run("$ berm drift", exits={"drift": 2}, varies="~ tags_all.*")
+    reader.run("$ berm drift", exits={"drift": 2})
 
 
 @pytest.mark.page("docs/reconciling.md", "`berm reconcile`")

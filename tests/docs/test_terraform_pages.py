@@ -87,7 +87,6 @@ def test_backends(reader, moto, postgres):
 
 @pytest.mark.page("docs/commands.md")
 def test_commands(reader):
-    reader.save("[types.", "berm.toml")
     reader.berm.write(WHY)
     reader.berm.apply()
     reader.run("state why")

@@ -10,10 +10,9 @@ from threading import RLock
 from types import SimpleNamespace
 from typing import Any
 
-from berm.aws.extra import needing_extra
-from berm.diagnostics import BermError, Diagnostic, error
+from berm.diagnostics import BermError, Diagnostic, error, needing_extra
 
-with needing_extra():
+with needing_extra("CloudFormation", "cloudformation"):
     import botocore.session
     from botocore import exceptions
     from botocore.config import Config

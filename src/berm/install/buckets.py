@@ -11,7 +11,7 @@ from urllib.parse import quote, unquote, urlencode, urlsplit
 
 from msgspec import Struct
 
-from berm.diagnostics import Diagnostic, error
+from berm.diagnostics import Diagnostic, error, needing_extra
 from berm.install.module_sources import S3_BUCKET_HOST, redact, take_parameters
 from berm.install.session import Session, Unreachable
 from berm.install.web import MAX_DOWNLOAD_BYTES, bearer
@@ -30,11 +30,9 @@ class Bucket(Protocol):
 
 class S3Bucket:
     def __init__(self, url: str) -> None:
-        try:
+        with needing_extra("modules in S3", "aws"):
             import botocore.config
             import botocore.session
-        except ImportError:
-            raise error("Missing extra", "Modules in S3 need: pip install 'berm[aws]'") from None
         url, parameters = take_parameters(url, *_S3_PARAMETERS)
         address = urlsplit(url)
         host, path = address.netloc, unquote(address.path)
@@ -124,12 +122,10 @@ class GcsBucket:
 
 
 def _default_google_token() -> str:
-    try:
+    with needing_extra("modules in Google Cloud Storage", "gcp"):
         import google.auth
         from google.auth import exceptions
         from google.auth.transport.requests import Request
-    except ImportError:
-        raise error("Missing extra", "Modules in Google Cloud Storage need: pip install 'berm[gcp]'") from None
     try:
         credentials, _ = google.auth.default(["https://www.googleapis.com/auth/devstorage.read_only"])
         credentials.refresh(Request())  # type: ignore[no-untyped-call]

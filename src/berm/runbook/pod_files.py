@@ -9,7 +9,7 @@ from urllib.parse import urlencode
 
 import msgspec
 
-from berm.diagnostics import BermError, error
+from berm.diagnostics import BermError, error, needing_extra
 from berm.kubernetes.access import Access
 from berm.kubernetes.kubeconfig import find_access
 from berm.model.host import Host
@@ -27,10 +27,8 @@ def cluster_access(host: Host) -> Access:
 
 
 def read_pod_file(host: Host, pod: Mapping[str, Any], path: str) -> bytes:
-    try:
+    with needing_extra("Pipe tasks", "plans"):
         from websockets.exceptions import InvalidStatus, WebSocketException
-    except ImportError:
-        raise error("Missing extra", "Pipe tasks need the plans extra: pip install 'websockets>=15'") from None
     access, pauses = cluster_access(host), iter(_PAUSES)
     while True:
         try:

@@ -115,7 +115,7 @@ def test_an_unknown_argument_may_turn_out_null():
 
 def test_a_missing_extra_is_found_by_validation(monkeypatch):
     monkeypatch.setitem(sys.modules, "asyncssh", None)
-    with pytest.raises(BermError, match=r"pip install 'berm\[ssh\]'"):
+    with pytest.raises(BermError, match=r"pip install '\.\[ssh\]'"):
         find("remote-exec").validate(Object(script="a"))
 
 

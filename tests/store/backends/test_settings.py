@@ -72,6 +72,6 @@ def test_refused(type, settings, expected, tmp_path):
 def test_a_missing_extra_is_named(type, module, extra):
     script = f"import sys; sys.modules['{module}'] = None; import berm.store.backends.{type}"
     assert (
-        f"pip install 'berm[{extra}]'"
+        f"pip install '.[{extra}]'"
         in subprocess.run([sys.executable, "-c", script], capture_output=True, text=True).stderr
     )

@@ -9,20 +9,18 @@ from contextlib import contextmanager
 from threading import Event
 from typing import Any
 
-from berm.diagnostics import BermError, Diagnostic, error
+from berm.diagnostics import BermError, Diagnostic, error, needing_extra
 from berm.model.providers import ProviderLost
 from berm.providers.arm.failures import explained
 from berm.providers.arm.resource_ids import cannot_be_deleted
 from berm.providers.arm.schema import Stack
 from berm.providers.arm.what_if import held_by
 
-try:
+with needing_extra("ARM and Bicep", "azure"):
     from azure import identity
     from azure.core import exceptions
     from azure.mgmt.resource.deployments import DeploymentsMgmtClient
     from azure.mgmt.resource.deploymentstacks import DeploymentStacksClient
-except ImportError:
-    raise error("Missing extra", "ARM and Bicep need: pip install 'berm[azure]'") from None
 
 # Fixed, so that a newer SDK asks for nothing else. The SDK cannot delete a stack at an earlier version.
 STACKS_VERSION, DEPLOYMENTS_VERSION = "2025-07-01", "2024-11-01"

@@ -6,7 +6,7 @@ from functools import cache
 from typing import Any
 
 from berm.aws.documents import resources, section
-from berm.aws.extra import needing_extra
+from berm.diagnostics import needing_extra
 from berm.providers.cloudformation.schema import Stack
 from berm.values.core import Path
 
@@ -60,7 +60,7 @@ def is_custom(type_name: str) -> bool:
 @cache
 def replacing_paths(type_name: str, region: str) -> tuple[list[Path], list[Path]]:
     """The properties whose change always replaces the resource, and those whose change may."""
-    with needing_extra():
+    with needing_extra("CloudFormation", "cloudformation"):
         from cfnlint.schema import PROVIDER_SCHEMA_MANAGER, ResourceNotFoundError
     try:
         schema = PROVIDER_SCHEMA_MANAGER.get_resource_schema(region, type_name).schema

@@ -8,7 +8,7 @@ from contextlib import AbstractAsyncContextManager
 from importlib.util import find_spec
 from typing import TYPE_CHECKING
 
-from berm.diagnostics import error
+from berm.diagnostics import error, missing_extra
 from berm.providers.provisioners.base import BuiltinProvisioner, given
 from berm.providers.provisioners.connection import Route
 from berm.values.core import Value, is_unknown
@@ -28,7 +28,7 @@ class RemoteProvisioner(BuiltinProvisioner):
             names = ", ".join(f'"{name}"' for name in self.choices)
             raise error("Invalid provisioner configuration", f"Set exactly one of {names}.")
         if not find_spec("asyncssh"):  # Here it stops the plan, and not an apply that is half done.
-            raise error("Missing extra", "The remote-exec and file provisioners need: pip install 'berm[ssh]'")
+            raise missing_extra("the remote-exec and file provisioners", "ssh")
 
     def _local(self, path: str) -> str:
         if path == "~" or path.startswith("~/"):

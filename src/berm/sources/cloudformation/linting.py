@@ -16,8 +16,7 @@ from typing import TypeAlias
 import msgspec
 
 from berm.aws.documents import span_at
-from berm.aws.extra import needing_extra
-from berm.diagnostics import Diagnostic, SourceFile, error
+from berm.diagnostics import Diagnostic, SourceFile, error, needing_extra
 from berm.model.host import Host
 from berm.sources.cloudformation.template import Template
 
@@ -57,7 +56,7 @@ def lint(template: Template, region: str, host: Host, *, fatal: bool) -> Iterato
 
 
 def _remembered(source: SourceFile, region: str, host: Host) -> list[_Match]:
-    with needing_extra():
+    with needing_extra("CloudFormation", "cloudformation"):
         from importlib.metadata import version
 
         linter = version("cfn-lint")

@@ -12,7 +12,8 @@ from berm.sources.table import Site
 PATTERNS = ("*.yaml", "*.yml", "*.json", "*.template")
 _USUAL = ("template.yaml", "template.yml", "template.json")
 _YAML = r"""(?m)^["']?(AWSTemplateFormatVersion["']?\s*:|Resources["']?\s*:[ \t]*([#{&].*)?\r?$)"""
-_JSON = r'"AWSTemplateFormatVersion"\s*:|\A(?>[\s\S]*?"Resources"\s*:\s*\{)[\s\S]*?"Type"\s*:\s*"\w+::'
+_JSON = r'\bAWSTemplateFormatVersion"?\s*:|\A(?>[\s\S]*?\bResources"?\s*:\s*\{)[\s\S]*?\bType"?\s*:\s*"?\w+::'
+"""The quotes are optional, for YAML in flow style."""
 
 
 def find_template(site: Site) -> str | None:

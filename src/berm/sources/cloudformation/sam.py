@@ -10,8 +10,7 @@ from types import SimpleNamespace
 from typing import Any
 
 from berm.aws.documents import resources, section
-from berm.aws.extra import needing_extra
-from berm.diagnostics import BermError, Diagnostic
+from berm.diagnostics import BermError, Diagnostic, needing_extra
 from berm.sources.cloudformation.template import Template
 
 TRANSFORM = "AWS::Serverless-2016-10-31"
@@ -27,7 +26,7 @@ def is_translatable(data: Any) -> bool:
 
 
 def translate(template: Template, data: Any, parameters: Mapping[str, str], region: str) -> Any:
-    with needing_extra():
+    with needing_extra("CloudFormation", "cloudformation"):
         from samtranslator.model.exceptions import InvalidDocumentException
         from samtranslator.parser.parser import Parser
         from samtranslator.translator.translator import Translator

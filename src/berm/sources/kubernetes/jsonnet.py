@@ -9,7 +9,7 @@ from typing import Any
 
 import msgspec
 
-from berm.diagnostics import SourceFile, Span, did_you_mean, error
+from berm.diagnostics import SourceFile, Span, did_you_mean, error, needing_extra
 from berm.model.declarations import Module
 from berm.sources.kubernetes.documents import Document, Json, line_of, named_span, objects_in, parse
 from berm.sources.kubernetes.module import Source, Target, builder_for, declare
@@ -72,10 +72,8 @@ def _parameters(text: str) -> dict[str, str]:
 
 
 def _evaluate(site: Site, name: str, text: str, bases: list[str], outside: Json, arguments: Json) -> Any:
-    try:
+    with needing_extra("Jsonnet", "jsonnet"):
         import _jsonnet
-    except ImportError:
-        raise error("Jsonnet is not installed", 'Run pip install "berm[jsonnet]".') from None
     root = site.host.root
     libraries = [str(root / base / folder) for base in (".", *bases) for folder in (*_LIBRARIES, ".")]
     libraries += filter(None, reversed(site.host.environment.get("JSONNET_PATH", "").split(":")))

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Mapping
 from functools import cache, lru_cache, wraps
 from typing import Any
 
-from berm.diagnostics import Span, error
+from berm.diagnostics import Span, error, needing_extra
 from berm.sources.kubernetes.documents import line_of
 
 HIDDEN = "(sensitive value)"
@@ -27,10 +27,8 @@ def render(template: str, span: Span, context: Mapping[str, Any], secrets: Itera
     """`span` is where the template starts. `otherwise` is the result of a well-formed one that fails."""
     if "{{" not in template:
         return template
-    try:
+    with needing_extra("templates", "plans"):
         import gotpl
-    except ImportError:
-        raise error("Missing extra", "Templates need the plans extra: pip install gotpl==0.1.0") from None
     compiled = None
     try:
         compiled = _compiled(template)

@@ -2,9 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from contextlib import contextmanager
-
 from berm.diagnostics import BermError, Diagnostic, error
 from berm.store.backends.protocol import SideDenied
 
@@ -23,11 +20,3 @@ def failed(verb: str, place: str, reason: str, denied: bool = False) -> BermErro
 
 def misconfigured(detail: str) -> BermError:
     return error("Invalid backend configuration", detail)
-
-
-@contextmanager
-def needing_extra(backend: str, extra: str) -> Iterator[None]:
-    try:
-        yield
-    except ImportError:
-        raise error("Missing extra", f"The {backend} backend needs: pip install 'berm[{extra}]'") from None

@@ -12,15 +12,16 @@ from pathlib import Path
 from threading import Lock
 from typing import Any
 
+from berm.diagnostics import needing_extra
 from berm.net.proxies import proxy_for
 from berm.store.backends.azurerm.cloud import find_cloud
 from berm.store.backends.azurerm.settings import AzureSettings
-from berm.store.backends.faults import Conflict, failed, misconfigured, needing_extra
+from berm.store.backends.faults import Conflict, failed, misconfigured
 from berm.store.backends.objects import ABSENT, Stored, for_each
 from berm.store.backends.options import decode_aes_key, first_set
 from berm.store.backends.web import Web
 
-with needing_extra("azurerm", "azure"):
+with needing_extra("the azurerm backend", "azure"):
     from azure.core import MatchConditions
     from azure.core.exceptions import AzureError
     from azure.storage import blob as sdk

@@ -13,13 +13,14 @@ from urllib.parse import quote
 
 from msgspec import Struct
 
+from berm.diagnostics import needing_extra
 from berm.store.backends.azurerm.cloud import Cloud
 from berm.store.backends.azurerm.settings import AzureSettings
-from berm.store.backends.faults import failed, misconfigured, needing_extra
+from berm.store.backends.faults import failed, misconfigured
 from berm.store.backends.options import read_named_file, resolve
 from berm.store.backends.web import Reply, Web
 
-with needing_extra("azurerm", "azure"):
+with needing_extra("the azurerm backend", "azure"):
     from azure import identity
 
 

@@ -9,11 +9,12 @@ from typing import Any
 
 import msgspec
 
-from berm.store.backends.faults import failed, misconfigured, needing_extra
+from berm.diagnostics import needing_extra
+from berm.store.backends.faults import failed, misconfigured
 from berm.store.backends.gcs.settings import GcsSettings
 from berm.store.backends.options import read_named_file, resolve
 
-with needing_extra("gcs", "gcp"):
+with needing_extra("the gcs backend", "gcp"):
     import google.auth
     from google.auth import exceptions, impersonated_credentials
     from google.auth.transport.requests import Request

@@ -9,10 +9,10 @@ from typing import Any
 
 from msgspec import Struct
 
-from berm.diagnostics import BermError
-from berm.store.backends.faults import failed, misconfigured, needing_extra
+from berm.diagnostics import BermError, needing_extra
+from berm.store.backends.faults import failed, misconfigured
 
-with needing_extra("pg", "pg"):
+with needing_extra("the pg backend", "pg"):
     import psycopg
     from psycopg import errors, pq, sql
     from psycopg.conninfo import conninfo_to_dict

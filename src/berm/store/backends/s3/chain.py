@@ -6,14 +6,15 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
+from berm.diagnostics import needing_extra
 from berm.net.proxies import proxy_for
-from berm.store.backends.faults import failed, needing_extra
+from berm.store.backends.faults import failed
 from berm.store.backends.s3.endpoints import Endpoints
 from berm.store.backends.s3.profiles import Profile
 from berm.store.backends.s3.settings import S3Settings
 from berm.store.backends.s3.signing import Keys
 
-with needing_extra("s3", "aws"):
+with needing_extra("the s3 backend", "aws"):
     import botocore.session
     from botocore import exceptions
     from botocore.config import Config

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from berm.store.backends.faults import misconfigured, needing_extra
+from berm.diagnostics import needing_extra
+from berm.store.backends.faults import misconfigured
 
-with needing_extra("s3", "aws"):
+with needing_extra("the s3 backend", "aws"):
     from botocore.endpoint_provider import EndpointProvider
     from botocore.exceptions import BotoCoreError
     from botocore.loaders import Loader
