@@ -58,6 +58,7 @@ def load(site):
     ("files", "selections", "read"),
     [
         ({"a.yaml": TOPIC, "params.json": "[]"}, {}, ["a.yaml"]),
+        ({"flow.yaml": "{Resources: {Topic: {Type: AWS::SNS::Topic}}}"}, {}, ["flow.yaml"]),
         ({"a.yaml": TOPIC, "template.yml": TOPIC}, {}, ["template.yml"]),
         ({"a.yaml": TOPIC, "b.yaml": NESTING % "./a.yaml"}, {}, ["a.yaml", "b.yaml"]),
         ({"a.yaml": TOPIC, "b.yaml": TOPIC}, {"template": "a.yaml"}, ["a.yaml"]),
