@@ -39,6 +39,10 @@ REFUSED = {
     "doubling strings": (chain('"ab"', '"${@}${@}"', 40), "main.tf line 28.*100,000,000 characters"),
     "doubling lists": (chain("[1]", "concat(@, @)", 40), "main.tf line 22.*1,000,000 elements"),
     "doubling sets": (chain("1", "toset([[@, 1], [@, 2]])", 40), "main.tf line 19.*set .* 250,000 elements"),
+    "a set of a doubled tuple": (
+        chain("1", "[@, @]", 22).replace("local.a22", "try(toset([[local.a22, 1], [local.a22, 2]]), [])"),
+        "set .* 250,000 elements",
+    ),
     "doubling resources": (resource_chain("1", "[@, @]", 40), "main.tf line 20.*1,000,000 elements"),
     "squaring": (chain("3", "@ * @", 40), "main.tf line 16.*4000 digits"),
     "adding": (chain("1e1000 * 1e1000 * 1e1000 * 1e990", "@ + @", 2000), "main.tf line 81.*4000 digits"),

@@ -7,6 +7,7 @@ years to compare or write. Each container therefore knows how large it would be 
 from __future__ import annotations
 
 from berm.values.core import CONTAINERS, BadValue, Marked, Set, Value
+from berm.values.types import DYNAMIC
 
 MAX_STRING_LENGTH = 100_000_000
 MAX_ELEMENTS = 1_000_000
@@ -58,6 +59,12 @@ def check_arguments(block: Value) -> None:
     """Each element is encoded, sent, decoded and compared, however many of them are one and the same."""
     if type(block) in CONTAINERS and (block.cached_extent or _extent(block))[2] > MAX_ELEMENTS:
         raise _too_many("its arguments", MAX_ELEMENTS)
+
+
+def check_fit_for_set(items: Value) -> None:
+    """Call before making the set, which is what takes the time."""
+    if isinstance(items, list) and checked_size(items) > MAX_IN_SET_ELEMENT:
+        checked_size(Set(items, DYNAMIC))
 
 
 def _too_many(what: str, limit: int) -> LimitExceeded:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from berm.lang.functions.signature import ArgumentError, Catalogue, takes
 from berm.values.convert import convert
 from berm.values.core import EPHEMERAL, SENSITIVE, BadValue, Value, rebuilt, traits, type_of
+from berm.values.limits import check_fit_for_set
 from berm.values.marks import mark, unmark
 from berm.values.types import BOOL, DYNAMIC, NUMBER, STRING, Type, Unknown, list_of, map_of, set_of
 
@@ -14,6 +15,8 @@ _ANYTHING = takes(null=True, unknown=True, untyped=True, marked=True)
 
 def _define_conversion(target: Type) -> None:
     def to_type(value: Value) -> Value:
+        if target.kind == "set":
+            check_fit_for_set(value)
         try:
             return convert(value, target)
         except BadValue as failure:
