@@ -7,7 +7,8 @@ from tests.safety.simulation.exploration import Exploration
 
 CHOSEN = os.environ.get("BERM_SIMULATION_SEEDS")
 # In 2016 a create-first replacement takes over its own old object.
-SEEDS = range(*map(int, CHOSEN.split(":"))) if CHOSEN else [*range(10), 2016]
+# In 3034 a rollback gives an object an old dependency back, with nowhere but the state to record that.
+SEEDS = range(*map(int, CHOSEN.split(":"))) if CHOSEN else [*range(10), 2016, 3034]
 
 
 def test_every_failure_and_crash_is_safe(tmp_path, capsys):

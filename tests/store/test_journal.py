@@ -7,6 +7,7 @@ import tempfile
 import time
 
 import pytest
+from msgspec.structs import replace
 
 from berm.diagnostics import BermError
 from berm.model.state import Intent, Outcome
@@ -251,6 +252,20 @@ class TestWithoutSideObjects:
         apply(StateStore(backend, directory=tmp_path / "lost"), one_made_and_one_open, finish=False)
         state = StateStore(backend, directory=tmp_path / "new").read()
         assert (ids(state), list(state.doubts)) == ({"a": "a"}, ["create-b"])
+
+    def test_a_new_dependency_is_in_the_state_before_the_next_call(self, tmp_path):
+        backend, writes = Memory(has_side=False), []
+
+        async def updates(run):
+            await create(run, "a")
+            run.record(Outcome(((at("a"), replace(thing("a"), dependencies=("terraform_data.b",))),)))
+            for id in ("first", "second"):
+                await run.intend(Intent(id=id, address=at("a"), action="update", before=thing("a")))
+                writes.append(backend.data)
+
+        apply(StateStore(backend, directory=tmp_path), updates, finish=False)
+        assert json.loads(writes[0])["resources"][0]["instances"][0]["dependencies"] == ["terraform_data.b"]
+        assert writes[1] == writes[0]
 
     def test_the_local_copy_outlives_a_peer_that_drops_the_key(self, tmp_path):
         backend = Memory(has_side=False)

@@ -46,6 +46,8 @@ class Run:
         self._state_is_journal = state_is_journal
         self._is_local = isinstance(journal.side, Folder) and not state_is_journal
         self._flush_seconds = 0.0
+        self._checkpointed = self._widened = 0
+        """How many entries the stored state holds, and how many it needs to have every dependency."""
         self._failure: Exception | None = None
         self._timer: asyncio.TimerHandle | None = None
         self._flushes = _SharedWork(self._flush, self._fail)
@@ -56,7 +58,7 @@ class Run:
         self.state.take(intent)
         self._journal.entries.append(Entry(intent))
         try:
-            await (self._checkpoints if self._state_is_journal and intent.action == "create" else self._flushes).wait()
+            await (self._checkpoints if self._needs_checkpoint(intent) else self._flushes).wait()
             self._raise_failure()
         except BaseException:
             # The call will never be made, so there is nothing to doubt.
@@ -64,6 +66,8 @@ class Run:
             raise
 
     def record(self, outcome: Outcome) -> None:
+        if self._state_is_journal and self._adds_dependencies(outcome):
+            self._widened = len(self._journal.entries) + 1
         self.state.take(outcome)
         self._journal.entries.append(Entry(None, outcome))
         self._flushes.request()
@@ -75,6 +79,14 @@ class Run:
         await self._checkpoints.idle()
         await self._flushes.idle()
         await asyncio.to_thread(self._keeper.conclude, self.state, self._journal)
+
+    def _needs_checkpoint(self, intent: Intent) -> bool:
+        """Without the local copy, a refresh still finds an update or a delete, but no new object or dependency."""
+        return self._state_is_journal and (intent.action == "create" or self._widened > self._checkpointed)
+
+    def _adds_dependencies(self, outcome: Outcome) -> bool:
+        pairs = ((self.state.objects.get(address), new) for address, new in outcome.writes)
+        return any(old and new and not set(old.dependencies).issuperset(new.dependencies) for old, new in pairs)
 
     async def _flush(self, awaited: bool) -> None:
         if self._is_local and self._flush_seconds < _INLINE_FLUSH_SECONDS:
@@ -91,8 +103,9 @@ class Run:
 
     async def _checkpoint(self, awaited: bool) -> None:
         self._cancel_timer()
-        started = perf_counter()
-        await asyncio.to_thread(self._keeper.checkpoint, self.state.copy(), self._journal, len(self._journal.entries))
+        started, count = perf_counter(), len(self._journal.entries)
+        await asyncio.to_thread(self._keeper.checkpoint, self.state.copy(), self._journal, count)
+        self._checkpointed = count
         self._rest = max(self._interval, _CHECKPOINT_REST * (perf_counter() - started))
 
     def _cancel_timer(self) -> None:
