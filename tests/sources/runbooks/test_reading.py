@@ -83,7 +83,7 @@ def test_a_byte_order_mark_and_carriage_returns_change_nothing():
         ("  go:\n", "  go:\n    strategy: Serial\n", ["plans:10 Unknown strategy"]),
         ("plans:\n", "  - {name: one, kind: Dummy}\nplans:\n", ["plans:8 Duplicate task"]),
         ("plans:\n", "? [a]\n: b\nplans:\n", ["plans:8 Invalid YAML"]),
-        (PLANS, "", ["plans:1 Invalid YAML"]),
+        (PLANS, "", ["plans:1 Invalid value"]),
         (PLANS, "[" * 100_000, ["plans:1 Invalid YAML"]),
         (PLANS, BOMB, None),
     ],
@@ -129,7 +129,8 @@ def test_mistakes_in_a_package(changes, expected):
 @pytest.mark.parametrize(
     ("declared", "given", "seen"),
     [
-        ("default: 010", None, "010"),
+        ("default: 010", None, "8"),
+        ("default: '010'", None, "010"),
         ("default: yes", None, "true"),
         ("required: false", None, ""),
         ("type: integer, required: false", "", ""),

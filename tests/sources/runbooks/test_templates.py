@@ -22,7 +22,7 @@ TEMPLATES = [
 
 
 def rendered(template):
-    return render(template, Span(SourceFile("t", template), 0, 0), CONTEXT)
+    return render(template, Span(SourceFile("t", template), 0, 0), CONTEXT, secrets=())
 
 
 def test_same_as_go(lab, tmp_path):
