@@ -116,7 +116,8 @@ def run_workload(workload, tools, conditions, repeat, moto, scratch):
         turn = {}
         for name, tool in tools.items():
             reset()
-            patience = _patience(turn, conditions.max_ratio) if name in PEERS else None
+            # A stopped command would leave a remote state locked.
+            patience = _patience(turn, conditions.max_ratio) if name in PEERS and not workload.backend else None
             finisher = tools.get("berm") if name in PEERS and not workload.uses_aws else None
             turn[name] = run_lifecycle(tool, workload, conditions, scratch, name == FLOOR, patience, finisher)
             for step, result in turn[name].items():
