@@ -8,6 +8,7 @@ import fcntl
 import hashlib
 import os
 import shutil
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import rattler
@@ -52,7 +53,7 @@ def install(group, home):
         fcntl.flock(lock, fcntl.LOCK_EX)
         if not finished.exists():
             shutil.rmtree(prefix, ignore_errors=True)
-            asyncio.run(_solve_and_link(GROUPS[group], prefix, home))
+            _run(_solve_and_link(GROUPS[group], prefix, home))
             if group == "providers":
                 _build_mirror(prefix)
             finished.touch()
@@ -62,8 +63,14 @@ def install(group, home):
 def relocate(prefix, target):
     """Install the same packages again at `target`, offline. A plain copy would not do: programs embed their path."""
     records = [rattler.PrefixRecord.from_path(path) for path in (prefix / "conda-meta").glob("*.json")]
-    asyncio.run(_link(records, target, prefix.parent))
+    _run(_link(records, target, prefix.parent))
     return target
+
+
+def _run(coroutine):
+    """On a thread of its own, because the first test to ask for a group may be inside an event loop."""
+    with ThreadPoolExecutor(1) as pool:
+        pool.submit(asyncio.run, coroutine).result()
 
 
 async def _solve_and_link(specs, prefix, home):
