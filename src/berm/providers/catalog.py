@@ -81,8 +81,8 @@ class Catalog:
         if source not in self._executables:
             raise error("Missing required provider", f'The provider {source} is not installed. Run "berm init".')
         cache = SchemaCache(self._cache_directory / "schemas")
-        stateless = source.namespace == "hashicorp" and source.type in UTILITY_PROVIDERS
-        return InstalledPlugin(self._executables[source], self._launcher, cache, stateless)
+        is_utility = source.namespace == "hashicorp" and source.type in UTILITY_PROVIDERS
+        return InstalledPlugin(self._executables[source], self._launcher, cache, is_utility)
 
     async def schema(self, source: ProviderSource) -> DocumentSchema:
         return await self._entry(source).schema()

@@ -25,9 +25,9 @@ if TYPE_CHECKING:
 class InstalledPlugin:
     """gRPC is imported only once a process is starting, so that the two overlap."""
 
-    def __init__(self, executable: Path, launcher: Launcher, cache: SchemaCache, stateless: bool) -> None:
-        """A `stateless` provider keeps nothing between calls, so its process can be replaced at any time."""
-        self._stateless = stateless
+    def __init__(self, executable: Path, launcher: Launcher, cache: SchemaCache, is_utility: bool) -> None:
+        """A utility provider keeps nothing between calls, so its process can be replaced at any time."""
+        self._is_utility = is_utility
         self._executable = executable
         self._launcher = launcher
         self._cache = cache
@@ -96,8 +96,8 @@ class InstalledPlugin:
         from berm.providers.plugin.provider import PluginProvider
         from berm.providers.plugin.relay import Relay
 
-        line = Relay(connection, self._unconfigured) if self._stateless else connection
-        return PluginProvider(line, schema, self._capabilities)
+        line = Relay(connection, self._unconfigured) if self._is_utility else connection
+        return PluginProvider(line, schema, self._capabilities, self._is_utility)
 
     async def _unconfigured(self) -> Connection:
         spare, self._spare = self._spare, None

@@ -34,7 +34,10 @@ _VALIDATIONS = {
 
 
 class PluginProvider:
-    def __init__(self, connection: Connection | Relay, schema: ProviderSchema, capabilities: Mapping[str, int]) -> None:
+    def __init__(
+        self, connection: Connection | Relay, schema: ProviderSchema, capabilities: Mapping[str, int], is_utility: bool
+    ) -> None:
+        self._is_utility = is_utility
         self._connection = connection
         self._name = connection.process.name
         self._schema = schema
@@ -110,12 +113,19 @@ class PluginProvider:
             has_identity and stored.identity_version > schema.identity_version
         ):
             return written_by_newer_provider(self._name, type_name)
-        fields = {"type": type_name, "version": stored.schema_version, "stored": _stored(stored)}
-        reply = await self._ask("UpgradeResourceState", fields, schema)
+        reply = await self._upgrade_attributes(type_name, schema, stored)
         if reply.failed:
             return reply
         identity, diagnostics = await self._upgrade_identity(type_name, schema, stored) if has_identity else (None, [])
         return Reply(Remote(reply.remote.value, stored.private, identity), [*reply.diagnostics, *diagnostics])
+
+    async def _upgrade_attributes(self, type_name: str, schema: ResourceSchema, stored: StoredObject) -> Reply:
+        # These providers hand back an object of the current version as it is. Others may rework it.
+        if self._is_utility and stored.schema_version == schema.version:
+            with suppress(BadValue):  # A release can drop an attribute and keep the version.
+                return Reply(Remote(from_json(stored.attributes, schema.block.type)))
+        fields = {"type": type_name, "version": stored.schema_version, "stored": _stored(stored)}
+        return await self._ask("UpgradeResourceState", fields, schema)
 
     async def _upgrade_identity(
         self, type_name: str, schema: ResourceSchema, stored: StoredObject
