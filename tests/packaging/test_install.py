@@ -70,6 +70,7 @@ MISSING = {
     "module in git": ('module "a" { source = "git::file:///nowhere" }', "init", "git"),
     "remote-exec": (SSH, "plan", "ssh"),
     "cloudformation": (QUEUE, "plan", "cloudformation"),
+    "cloudformation, validated": (QUEUE, "validate", "cloudformation"),
     "arm": ({"azuredeploy.json": ARM}, "plan -var=stack_resource_group=a -var=stack_subscription_id=a", "azure"),
     "bicep": ({"main.bicep": ""}, "validate", "bicep"),
     "jsonnet": ({"main.jsonnet": OBJECT}, "synth", "jsonnet"),

@@ -76,8 +76,11 @@ class Engine:
         statements(program, walk.problems)
         await walk.visit(program.nodes)
         for lint in filter(None, (each.module.lint for each in self._configuration.walk())):
-            with walk.problems.collecting():
+            try:
                 walk.problems += lint()
+            except BermError as cause:  # What stops a linter has usually stopped the module's rendering too.
+                said = {(each.summary, each.detail) for each in walk.problems}
+                walk.problems += [each for each in cause.diagnostics if (each.summary, each.detail) not in said]
         return list(dict.fromkeys([*self._configuration.warnings, *program.warnings, *walk.problems]))
 
     async def synth(self, variables: Mapping[str, Value], problems: Diagnostics) -> str:

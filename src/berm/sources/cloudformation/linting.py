@@ -75,9 +75,10 @@ def _remembered(source: SourceFile, region: str, host: Host) -> list[_Match]:
 
 
 def _matches(source: SourceFile, region: str, settings: Path | None) -> list[_Match]:
-    from cfnlint.api import lint as run
-    from cfnlint.config import ManualArgs
-    from cfnlint.helpers import REGIONS
+    with needing_extra("CloudFormation", "cloudformation"):
+        from cfnlint.api import lint as run
+        from cfnlint.config import ManualArgs
+        from cfnlint.helpers import REGIONS
 
     config = ManualArgs(regions=[region if region in REGIONS else "us-east-1"])
     if settings:
