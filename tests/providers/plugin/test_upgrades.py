@@ -6,7 +6,6 @@ import json
 import pytest
 from msgspec.structs import replace
 
-from berm.engine.contract import with_empty_blocks
 from berm.model.addresses import ProviderSource
 from berm.providers.plugin.launch import UTILITY_PROVIDERS
 from berm.values.equality import same
@@ -74,16 +73,13 @@ async def test_every_type_reads_as_its_provider_would_upgrade_it(bench, lab, mon
         own_calls, strangers_calls = record_calls(own, monkeypatch), record_calls(stranger, monkeypatch)
         types = own.schema.type_names("managed")
         for type_name in types:
-            block = own.schema.resource("managed", type_name).block
             stored = own.stored(type_name, await own.create(type_name, **settings.get(type_name, {})))
-            # An older release of the provider may have had fewer attributes under the same version.
-            for each in (stored, replace(stored, attributes=b"{}")):
-                read = bench.ok(await own.provider.upgrade(type_name, each))
-                upgraded = bench.ok(await stranger.provider.upgrade(type_name, each))
-                assert same(with_empty_blocks(block, read.value), with_empty_blocks(block, upgraded.value)), type_name
-                assert read.private == upgraded.private
+            read = bench.ok(await own.provider.upgrade(type_name, stored))
+            upgraded = bench.ok(await stranger.provider.upgrade(type_name, stored))
+            assert same(read.value, upgraded.value), type_name
+            assert read.private == upgraded.private
         assert "UpgradeResourceState" not in own_calls
-        assert strangers_calls.count("UpgradeResourceState") == 2 * len(types) > 0
+        assert strangers_calls.count("UpgradeResourceState") == len(types) > 0
 
 
 async def test_an_object_that_does_not_fit_goes_to_the_provider(bench):
@@ -96,3 +92,12 @@ async def test_an_object_that_does_not_fit_goes_to_the_provider(bench):
 
         assert bench.ok(await random.provider.upgrade("random_pet", with_attributes(dropped=1))).value == made.value
         assert (await random.provider.upgrade("random_pet", with_attributes(length=[]))).failed
+
+
+@pytest.mark.parametrize("written", ["1.50", "1.0", "1e3", "true"])
+async def test_another_kind_of_value_is_converted_by_the_provider(bench, lab, written):
+    async with both(bench, lab, "null") as (own, stranger):
+        stored = own.stored("null_resource", await own.create("null_resource"))
+        edited = replace(stored, attributes=f'{{"id": "1", "triggers": {{"n": {written}}}}}'.encode())
+        for driver in (own, stranger):
+            assert bench.ok(await driver.provider.upgrade("null_resource", edited)).value["triggers"]["n"] == written

@@ -19,7 +19,7 @@ from berm.providers.plugin.replies import read_diagnostics, read_identity, read_
 from berm.providers.plugin.wire import Fields
 from berm.providers.refusals import refusal, unknown_type, written_by_newer_provider
 from berm.values.core import BadValue, Value
-from berm.values.json_codec import from_json
+from berm.values.json_codec import from_json, from_plain, parse_json, to_json
 from berm.values.msgpack_codec import encode
 from berm.values.types import Null, Type
 from berm.version import TERRAFORM_VERSION
@@ -123,7 +123,11 @@ class PluginProvider:
         # These providers hand back an object of the current version as it is. Others may rework it.
         if self._is_utility and stored.schema_version == schema.version:
             with suppress(BadValue):  # A release can drop an attribute and keep the version.
-                return Reply(Remote(from_json(stored.attributes, schema.block.type)))
+                written = parse_json(stored.attributes)
+                value = from_plain(written, schema.block.type)
+                # Whatever needs converting or filling in is left to the provider, which has rules of its own.
+                if parse_json(to_json(value, schema.block.type)) == written:
+                    return Reply(Remote(value))
         fields = {"type": type_name, "version": stored.schema_version, "stored": _stored(stored)}
         return await self._ask("UpgradeResourceState", fields, schema)
 
