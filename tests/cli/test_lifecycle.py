@@ -296,3 +296,23 @@ def test_excluding_a_module_instance_whose_inner_count_needs_its_data(berm):
         "module.m[1].data.terraform_remote_state.s",
         "module.m[1].terraform_data.kept",
     ]
+
+
+def test_a_null_among_stored_blocks_is_shown_as_absent(berm):
+    berm.write("""
+        resource "archive_file" "bundle" {
+          type        = "zip"
+          output_path = "bundle.zip"
+          source {
+            filename = "a.txt"
+            content  = "a"
+          }
+        }
+    """)
+    berm.init()
+    berm.apply()
+    state = berm.state()
+    state["resources"][0]["instances"][0]["attributes"]["source"] = [None]
+    berm.write({"terraform.tfstate": json.dumps(state)})
+    assert "source {" not in berm("show", "-no-color").stdout
+    assert "+ source {" in berm.plan("-refresh=false").stdout

@@ -89,14 +89,14 @@ def written_block_types(schema: Block, before: Value, after: Value) -> list[str]
 
 
 def nested_blocks(nested: Nested, value: Value) -> dict[str | int, Value]:
-    """Each block by its key or index. Marks on the collection move to the blocks."""
+    """Each block by its key or index; a null one is absent. Marks on the collection move to the blocks."""
     inner, marks = unmark(value)
     if type(inner) is Null:
         return {}
     if nested.nesting in ("single", "group") or type(inner) is Unknown:
         return {0: value}
     entries = sorted(inner.items()) if isinstance(inner, dict) else enumerate(inner)
-    return {key: mark(item, marks) for key, item in entries}
+    return {key: mark(item, marks) for key, item in entries if not is_null(item)}
 
 
 def block_header(name: str, key: str | int) -> str:
