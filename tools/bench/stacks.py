@@ -60,7 +60,10 @@ def main():
                     )
                     aws = Command(options.aws, berm.directory, berm.env)
                     cells["aws cloudformation deploy", step] = aws, *deploy.split(), f"Value={step}"
-            cells["berm apply", f"create {STACKS} CDK stacks"] = cdk.apply, "-var=Value=1"
+            cells["berm apply", f"create {STACKS} CDK stacks"] = (
+                cdk.apply,
+                *(f"-var=Stack{n}_Value=1" for n in range(STACKS)),
+            )
             for cell, call in cells.items():
                 times.setdefault(cell, []).append(timed(moto, options.seconds, lambda call=call: call[0](*call[1:])))
     print("| Command | Step | Seconds | After the stack was complete |\n|---|---|---|---|")
