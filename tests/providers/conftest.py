@@ -71,6 +71,13 @@ class Driver:
         planned = ok(await self.provider.plan(type_name, current, nothing, nothing, None))
         assert ok(await self.provider.apply(type_name, current.value, planned, nothing, None)).value is nothing
 
+    def record_calls(self, monkeypatch):
+        """The list that the name of each later call is added to."""
+        connection, calls = self.provider._connection, []
+        send = connection.call
+        monkeypatch.setattr(connection, "call", lambda name, fields: calls.append(name) or send(name, fields))
+        return calls
+
     def stored(self, type_name, remote):
         schema = self.schema.resource("managed", type_name)
         return StoredObject(

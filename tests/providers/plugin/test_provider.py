@@ -54,9 +54,7 @@ async def test_diagnostics_name_the_attribute(bench):
 
 async def test_identical_configurations_are_validated_once(bench, monkeypatch):
     async with bench.driving("random") as random:
-        connection, calls = random.provider._connection, []
-        send = connection.call
-        monkeypatch.setattr(connection, "call", lambda name, fields: calls.append(name) or send(name, fields))
+        calls = random.record_calls(monkeypatch)
 
         def validate(length):
             return random.provider.validate("managed", "random_string", random.config("random_string", length=length))

@@ -59,18 +59,11 @@ async def tls_settings(tls):
     return {"tls_cert_request": signed, "tls_self_signed_cert": authority, "tls_locally_signed_cert": issued | VALIDITY}
 
 
-def record_calls(driver, monkeypatch):
-    connection, calls = driver.provider._connection, []
-    send = connection.call
-    monkeypatch.setattr(connection, "call", lambda name, fields: calls.append(name) or send(name, fields))
-    return calls
-
-
 @pytest.mark.parametrize("name", UTILITY_PROVIDERS)
 async def test_every_type_reads_as_its_provider_would_upgrade_it(bench, lab, monkeypatch, name):
     async with both(bench, lab, name) as (own, stranger):
         settings = SETTINGS | (await tls_settings(own) if name == "tls" else {})
-        own_calls, strangers_calls = record_calls(own, monkeypatch), record_calls(stranger, monkeypatch)
+        own_calls, strangers_calls = own.record_calls(monkeypatch), stranger.record_calls(monkeypatch)
         types = own.schema.type_names("managed")
         for type_name in types:
             stored = own.stored(type_name, await own.create(type_name, **settings.get(type_name, {})))

@@ -19,7 +19,7 @@ from berm.providers.plugin.replies import read_diagnostics, read_identity, read_
 from berm.providers.plugin.wire import Fields
 from berm.providers.refusals import refusal, unknown_type, written_by_newer_provider
 from berm.values.core import BadValue, Value
-from berm.values.json_codec import from_json, from_plain, parse_json, to_json
+from berm.values.json_codec import from_json, from_plain, parse_json, to_python
 from berm.values.msgpack_codec import encode
 from berm.values.types import Null, Type
 from berm.version import TERRAFORM_VERSION
@@ -126,7 +126,7 @@ class PluginProvider:
                 written = parse_json(stored.attributes)
                 value = from_plain(written, schema.block.type)
                 # Whatever needs converting or filling in is left to the provider, which has rules of its own.
-                if parse_json(to_json(value, schema.block.type)) == written:
+                if to_python(value) == written:
                     return Reply(Remote(value))
         fields = {"type": type_name, "version": stored.schema_version, "stored": _stored(stored)}
         return await self._ask("UpgradeResourceState", fields, schema)
